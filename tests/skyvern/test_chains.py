@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.portal import PASSWORD, SITE, RecordedRun, act, document, portal_run
 from tests.support.sketch import block, workflow
-from workflow_copilot.browser.excerpts import by_stamp, parse
+from workflow_copilot.browser.dom import by_stamp, parse
 from workflow_copilot.browser.tokens import TOKEN
 from workflow_copilot.skyvern import chain_steps
 

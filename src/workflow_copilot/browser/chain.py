@@ -1,8 +1,11 @@
 """A run as a chain of pages: each page that its browser showed, and what was done on it.
 
 The JSON of a `Chain` is a stored format. It is in the database, and in the files that cases keep their pages in.
+A field that has its default is left out, so a default must never change. Unknown fields are refused, since a reader
+that ignored one could give a wrong verdict. So a new field needs a new `format`.
 """
 
+import json
 import lzma
 from enum import StrEnum
 from typing import Literal
@@ -63,6 +66,11 @@ class RecordedPage(_Stored):
     """The page's style sheets, or None if they were not recorded."""
     actions: tuple[Action, ...] = ()
 
+    def as_missing(self, why: str, *, has_acted: bool = True) -> "RecordedPage":
+        """Mark this page as not recorded. Unless the block surely did nothing on it, it gets an unknown action."""
+        actions = (Action(kind="other", value="used the browser with no record"),) if has_acted else ()
+        return self.model_copy(update={"missing": why, "actions": actions})
+
 
 class Chain(_Stored):
     """The pages of one run, in order."""
@@ -74,9 +82,15 @@ class Chain(_Stored):
     """For each token that stands for a secret, where the run got that secret: a variable such as `login.password`."""
 
 
+def to_json(chain: Chain, indent: int | None = None) -> str:
+    """Write a chain in its stored format, which always names its version."""
+    fields = {"format": chain.format} | chain.model_dump(mode="json", exclude_defaults=True)
+    return json.dumps(fields, indent=indent, ensure_ascii=False)
+
+
 def pack(chain: Chain) -> bytes:
     """Compress a chain. A site's pages mostly repeat each other, and LZMA finds repeats that are far apart."""
-    return lzma.compress(chain.model_dump_json(exclude_defaults=True).encode(), preset=2)
+    return lzma.compress(to_json(chain).encode(), preset=2)
 
 
 def unpack(packed: bytes) -> Chain:

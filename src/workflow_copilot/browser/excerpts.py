@@ -1,18 +1,13 @@
-"""Finds elements on a recorded page, and writes short excerpts of its HTML. Workers run this, with no browser."""
+"""Searches a recorded page for a text, and writes short excerpts of its HTML. Workers run this, with no browser."""
 
 import html
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
-
-from cssselect import HTMLTranslator, SelectorError
-from lxml import etree
 
 from workflow_copilot.browser.chain import STAMP
+from workflow_copilot.browser.dom import Element, text_of
 from workflow_copilot.text import clip
-
-Element = Any
 
 AROUND_CHARS = 1000
 
@@ -22,30 +17,6 @@ _MOST = {"tr": 3, "li": 3, "article": 3, "option": 20}
 _EMPTY = ("area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "wbr")
 _NOISE = (STAMP, "style", "srcset", "data-v-", "_ngcontent")
 _SPACE = re.compile(r"\s+")
-
-
-def parse(page_html: str) -> Element:
-    """Return a page's root. It is an empty one if the page has no element."""
-    root = etree.HTML(page_html.encode(), etree.HTMLParser(encoding="utf-8", huge_tree=True))
-    return etree.Element("html") if root is None else root
-
-
-def by_stamp(root: Element, stamp: str) -> Element:
-    """Return the one element that has a stamp, or None."""
-    found = root.xpath(f"//*[@{STAMP}=$stamp]", stamp=stamp) if stamp.isprintable() else []
-    return found[0] if len(found) == 1 else None
-
-
-def text_of(element: Element) -> str:
-    return " ".join("".join(element.itertext()).split())
-
-
-def select(root: Element, selector: str) -> list[Element]:
-    """Find elements by a CSS selector. Raises ValueError if it is not one."""
-    try:
-        return list(root.xpath(HTMLTranslator().css_to_xpath(selector)))
-    except (SelectorError, etree.XPathError) as error:
-        raise ValueError(str(error)) from None
 
 
 def with_text(root: Element, text: str) -> list[Element]:

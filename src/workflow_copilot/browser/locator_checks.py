@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 from lxml.etree import XPathError
 
-from workflow_copilot.browser import chromium, excerpts
+from workflow_copilot.browser import chromium, dom
 from workflow_copilot.browser.chain import STAMP, Chain, RecordedPage
-from workflow_copilot.browser.excerpts import Element
+from workflow_copilot.browser.dom import Element
 from workflow_copilot.browser.locators import Locator, Variables, candidates, with_variables
 
 MAX_OFFERED = 3
@@ -63,7 +63,7 @@ class _Use:
     @property
     def likeness(self) -> tuple[str, ...]:
         """What stays the same from run to run, if the site does."""
-        text = "" if self.element.tag in ("select", "textarea") else excerpts.text_of(self.element)
+        text = "" if self.element.tag in ("select", "textarea") else dom.text_of(self.element)
         return self.kind, self.element.tag, self.element.get("name", ""), with_variables(text, self.variables)
 
 
@@ -103,9 +103,9 @@ def _uses_by_execution(number: int, run: PagesOfRun, shown: set[Execution]) -> d
     for index, page in enumerate(run.chain.pages):
         execution = (page.block, page.execution)
         if page.actions and page.block in labels and (page.execution < MAX_PASSES or execution in shown):
-            root = excerpts.parse(page.html)
+            root = dom.parse(page.html)
             for place, action in enumerate(page.actions):
-                if action.element and (element := excerpts.by_stamp(root, action.element)) is not None:
+                if action.element and (element := dom.by_stamp(root, action.element)) is not None:
                     use = _Use(number, (index, place), page, element, action.kind, variables(*execution))
                     found[execution].append(use)
     return found
@@ -137,7 +137,7 @@ def _find_by_selector(trial: tuple[_Use, Locator]) -> object:
     use, locator = trial
     root, selector = use.element.getroottree().getroot(), locator.text_for(use.variables)
     try:
-        found = root.xpath(selector) if selector.startswith("//") else excerpts.select(root, selector)
+        found = root.xpath(selector) if selector.startswith("//") else dom.select(root, selector)
     except (ValueError, XPathError):
         return None
     return [element.get(STAMP) for element in found]

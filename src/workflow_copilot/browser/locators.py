@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from workflow_copilot.browser.excerpts import Element, text_of
+from workflow_copilot.browser.dom import Element, text_of
 from workflow_copilot.workflow.secrets.shapes import has_placeholders, looks_generated
 
 Variables = Mapping[str, str]

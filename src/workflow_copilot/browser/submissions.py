@@ -7,15 +7,12 @@ else is one. So is a click that only a script handles, unless the control says t
 import re
 from collections.abc import Iterator
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import parse_qs
 
-from lxml import etree
-
 from workflow_copilot.browser.chain import STAMP, Action, Chain, RecordedPage
+from workflow_copilot.browser.dom import Element, parse
 from workflow_copilot.workflow.wording import quote
-
-Element = Any
 
 _SIGN_IN = re.compile(r"(?<![a-z])(?:sign|log)[ _-]?(?:in|on)(?![a-z])", re.I)
 _NO_SIGN_IN = re.compile(r"sign[ _-]?up|regist|creat|join|reset|forgot|chang|updat|sav|delet|pay|order", re.I)
@@ -46,9 +43,9 @@ def submissions(chain: Chain) -> Iterator[Submission]:
         if page.missing:
             yield Submission(page.block, page.execution, f"left no record of what it did ({page.missing})")
         elif page.actions:
-            root = etree.HTML(page.html.encode(), etree.HTMLParser(encoding="utf-8", huge_tree=True))
+            root = parse(page.html)
             for action in page.actions:
-                found = root.xpath(f"//*[@{STAMP}=$stamp]", stamp=action.element) if root is not None else []
+                found = root.xpath(f"//*[@{STAMP}=$stamp]", stamp=action.element)
                 if what := _what_submits(action, found[0] if found else None, following):
                     yield Submission(page.block, page.execution, what)
 

@@ -22,7 +22,6 @@ from pathlib import Path
 from workflow_copilot.cli.output import EXIT_BAD_INPUT, bad_input, fail
 from workflow_copilot.workflow import Diagnostic, Document, Limits, SourceError, read_workflow, split_bundle
 from workflow_copilot.workflow.document.source import Source
-from workflow_copilot.workflow.simulation.cases.page_names import PAGES_SUFFIX
 from workflow_copilot.workflow.wording import nearest, quote
 
 STANDARD_INPUT = "-"
@@ -240,7 +239,7 @@ def workflows_under(folder: str) -> list[Path]:
 
 def has_workflow_name(path: Path) -> bool:
     name = path.name.lower()
-    is_for_cases = name.endswith((*_CASES_SUFFIXES, PAGES_SUFFIX))
+    is_for_cases = name.endswith((*_CASES_SUFFIXES, ".pages.json"))
     return name.endswith(_WORKFLOW_SUFFIXES) and not is_for_cases and not name.startswith(".")
 
 

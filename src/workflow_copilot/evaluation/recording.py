@@ -13,7 +13,7 @@ from typing import Any
 from lxml import etree
 
 from workflow_copilot.browser.chain import STAMP, Chain
-from workflow_copilot.browser.excerpts import Element, parse, select, text_of
+from workflow_copilot.browser.dom import Element, parse, select, text_of
 from workflow_copilot.json_input import Json
 from workflow_copilot.skyvern import chain_steps, chains
 from workflow_copilot.skyvern.run_json import to_run

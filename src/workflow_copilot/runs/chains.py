@@ -1,16 +1,14 @@
 """Gives the chains of pages of stored runs. Each is fetched from Skyvern when first needed, so sync pays nothing."""
 
-import asyncio
 from collections.abc import Sequence
 
 from workflow_copilot.browser.chain import Source, pack
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
-from workflow_copilot.runs.fetch import fold
+from workflow_copilot.runs.fetch import fetch_for_each, fold
 from workflow_copilot.runs.record import ENDED, failed_block
 from workflow_copilot.runs.redaction import results_of, secrets_of
 from workflow_copilot.skyvern import chains as in_skyvern
-from workflow_copilot.skyvern import connection
 from workflow_copilot.skyvern.capture import ending
 from workflow_copilot.skyvern.chain_steps import Step
 from workflow_copilot.skyvern.client import Skyvern, is_skyvern_error
@@ -25,7 +23,6 @@ from workflow_copilot.workflow.secrets.redact import parse
 from workflow_copilot.workflow.text import redactor_for
 
 MAX_PACKED_BYTES = 2 << 20
-RUNS_AT_ONCE = 3
 MAX_COMPARED = 50
 """How many runs `sample` reads to find those with different inputs."""
 
@@ -36,11 +33,19 @@ _NOT_STORED = "the run is no longer stored"
 async def get(resources: Resources, organization: Organization, run_ids: Sequence[str], seconds: float) -> list[Kept]:
     """Return the chain of each run, or why it has none. Those not stored yet are fetched, for at most `seconds`."""
     found = await resources.database.read(chains.find, organization.name, list(run_ids))
+
+    async def fetch(skyvern: Skyvern, run_id: str) -> None:
+        try:
+            found[run_id] = await _fetch_and_store(resources, organization.name, skyvern, run_id)
+        except ServiceError as error:
+            if not is_skyvern_error(error):
+                raise
+            found[run_id] = Kept(run_id, why_none=f"its pages could not be read ({error.message})")
+
     why_not = "Skyvern did not give its pages in time"
     if wanted := [run_id for run_id in dict.fromkeys(run_ids) if run_id not in found]:
         try:
-            async with connection.connect(resources, organization) as skyvern, asyncio.timeout(seconds):
-                await _fetch_into(found, resources, organization.name, skyvern, wanted)
+            await fetch_for_each(resources, organization, wanted, fetch, seconds)
         except TimeoutError:
             pass
         except ServiceError as error:
@@ -63,23 +68,6 @@ async def _sample(tx: Tx, organization: str, run_ids: list[str], limit: int) -> 
         if len(by_inputs) < limit and (stored := await runs.find(tx, organization, run_id, whole=True)):
             by_inputs.setdefault(stored.run.inputs_json, run_id)
     return list(dict.fromkeys([*by_inputs.values(), *candidates, *run_ids]))[:limit]
-
-
-async def _fetch_into(
-    found: dict[str, Kept], resources: Resources, organization: str, skyvern: Skyvern, run_ids: list[str]
-) -> None:
-    slots = asyncio.Semaphore(RUNS_AT_ONCE)
-
-    async def fetch(run_id: str) -> None:
-        async with slots:
-            try:
-                found[run_id] = await _fetch_and_store(resources, organization, skyvern, run_id)
-            except ServiceError as error:
-                if not is_skyvern_error(error):
-                    raise
-                found[run_id] = Kept(run_id, why_none=f"its pages could not be read ({error.message})")
-
-    await in_skyvern.all_at_once(map(fetch, run_ids))
 
 
 async def _fetch_and_store(resources: Resources, organization: str, skyvern: Skyvern, run_id: str) -> Kept:
@@ -109,12 +97,9 @@ async def _read_run(tx: Tx, organization: str, run_id: str) -> tuple[runs.Stored
 async def _fetch(
     resources: Resources, skyvern: Skyvern, run: Run, ran: WorkflowText | None, texts: list[WorkflowText]
 ) -> Kept:
-    if state := await skyvern.get_run(run.run_id):
-        timeline = await skyvern.get_timeline(run.run_id)
-    elif child := await skyvern.get_child_run(run.engine_workflow_id, run.run_id):
-        state, timeline = child
-    else:
+    if not (found := await skyvern.get_run_with_timeline(run.run_id, run.engine_workflow_id)):
         return Kept(run.run_id, why_none="Skyvern does not have the run")
+    state, timeline = found
     folded = fold(state, timeline)
     failed = None if run.copilot_test else failed_block(run)
     if failed and (page := await resources.workers.run(ending.page_of_failure, folded, failed.label)):

@@ -1,13 +1,15 @@
 """Reads a whole run from Skyvern: its state, its timeline, the page where it ended, and the version that ran."""
 
+import asyncio
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
 
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.record import MAX_ID_CHARS, failed_block
-from workflow_copilot.skyvern import connection, last_page, task_v2
+from workflow_copilot.skyvern import connection, last_page, parallel, task_v2
 from workflow_copilot.skyvern.capture import ending
 from workflow_copilot.skyvern.client import Skyvern, unexpected_answer
 from workflow_copilot.skyvern.documents import read_copy
@@ -19,6 +21,8 @@ from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.workflow import ExportError
 
+RUNS_AT_ONCE = 3
+
 
 async def fetch_run(resources: Resources, organization: Organization, run_id: str) -> Run | None:
     """Fetch one run from the organization's Skyvern. Returns None if there is no such run, or no Skyvern."""
@@ -26,6 +30,18 @@ async def fetch_run(resources: Resources, organization: Organization, run_id: st
         return None
     async with connection.connect(resources, organization) as skyvern:
         return await RunFetcher(resources, organization, skyvern).fetch(run_id)
+
+
+async def fetch_for_each(
+    resources: Resources,
+    organization: Organization,
+    run_ids: list[str],
+    fetch: Callable[[Skyvern, str], Awaitable[None]],
+    seconds: float,
+) -> None:
+    """Call `fetch` for a few runs at a time, to get what sync leaves out. Raises TimeoutError or ServiceError."""
+    async with connection.connect(resources, organization) as skyvern, asyncio.timeout(seconds):
+        await parallel.map_calls(partial(fetch, skyvern), run_ids, RUNS_AT_ONCE)
 
 
 class RunFetcher:
@@ -45,12 +61,9 @@ class RunFetcher:
         The optional arguments come from Skyvern's list of runs. `version_id` saves a request. `listed_under` is
         Skyvern's id of the run's workflow, which is needed to read a child run (one that another run started).
         """
-        if state := await self._skyvern.get_run(run_id):
-            timeline = await self._skyvern.get_timeline(run_id)
-        elif listed_under and (child := await self._skyvern.get_child_run(listed_under, run_id)):
-            state, timeline = child
-        else:
+        if not (found := await self._skyvern.get_run_with_timeline(run_id, listed_under)):
             return None
+        state, timeline = found
         timeline = fold(state, timeline)
         run = await convert(self._resources, state, timeline)
         with _unless_refused():

@@ -8,7 +8,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from workflow_copilot.browser import excerpts, locator_checks, locators, tokens
+from workflow_copilot.browser import dom, excerpts, locator_checks, locators, tokens
 from workflow_copilot.browser.chain import STAMP, Action, Chain, RecordedPage, Source, unpack
 from workflow_copilot.browser.locator_checks import Offer, PagesOfRun
 from workflow_copilot.browser.locators import LOOP_VALUE, Variables
@@ -61,7 +61,7 @@ def actions(
     if len(shown) < len(chain.pages) and not number:
         lines.append('Later pages, and later passes of loops, are left out. "page" shows any one.')
     for index in shown:
-        page, root = chain.pages[index], excerpts.parse(chain.pages[index].html)
+        page, root = chain.pages[index], dom.parse(chain.pages[index].html)
         lines.append(_page_line(index, page))
         for place, action in enumerate(() if page.missing else page.actions):
             lines.append(_action_line(action, root, chain, runs[0].variables(page.block, page.execution)))
@@ -79,7 +79,7 @@ def search(run: Run, workflows: list[WorkflowText], packed: bytes, number: int, 
         if not page.html or number not in (0, index + 1):
             continue
         try:
-            found = _matching(excerpts.parse(page.html), text, selector)
+            found = _matching(dom.parse(page.html), text, selector)
         except ValueError as error:
             return f"That is not a plain CSS selector: {clip(str(error), 200)}"
         counts += [f"{len(found):,} on page {index + 1}"] if found else []
@@ -94,10 +94,10 @@ def search(run: Run, workflows: list[WorkflowText], packed: bytes, number: int, 
     return _finish(run, workflows, lines)
 
 
-def _matching(root: excerpts.Element, text: str, selector: str) -> list[excerpts.Element]:
+def _matching(root: dom.Element, text: str, selector: str) -> list[dom.Element]:
     if not selector:
         return excerpts.with_text(root, text)
-    selected = excerpts.select(root, selector)
+    selected = dom.select(root, selector)
     return [one for one in selected if one.tag != "script" and (not text or excerpts.with_text(one, text))]
 
 
@@ -150,11 +150,11 @@ def _page_line(index: int, page: RecordedPage) -> str:
     return f"Page {index + 1}: {json.dumps(shown, ensure_ascii=False)}"
 
 
-def _action_line(action: Action, root: excerpts.Element, chain: Chain, variables: Variables) -> str:
+def _action_line(action: Action, root: dom.Element, chain: Chain, variables: Variables) -> str:
     def as_code(text: str) -> str:
         return locators.as_code(locators.with_variables(clip(text.replace("\0", ""), 500), variables))
 
-    element = excerpts.by_stamp(root, action.element)
+    element = dom.by_stamp(root, action.element)
     if action.kind == "other":
         what = f"Skyvern {action.value}, which a replay cannot follow"
     elif not (chain.secrets.get(action.value) or tokens.TYPED).startswith(tokens.TYPED):
@@ -162,7 +162,7 @@ def _action_line(action: Action, root: excerpts.Element, chain: Chain, variables
     elif action.value:
         what = f"{action.kind} {as_code(action.value)}"
         options = [] if element is None else [one for one in element.iter("option") if one.get("value") == action.value]
-        what += "".join(f" (labelled {as_code(excerpts.text_of(option))})" for option in options[:1])
+        what += "".join(f" (labelled {as_code(dom.text_of(option))})" for option in options[:1])
     else:
         what = action.kind
     download = f", which downloads {json.dumps(action.download)}" if action.download else ""

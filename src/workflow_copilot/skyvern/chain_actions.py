@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from workflow_copilot.browser.chain import STAMP, Action
-from workflow_copilot.browser.excerpts import Element, by_stamp, parse, text_of
+from workflow_copilot.browser.dom import Element, by_stamp, parse, text_of
 from workflow_copilot.json_input import Json
 from workflow_copilot.skyvern.chain_steps import READING
 from workflow_copilot.skyvern.lenient import as_list, as_mapping, as_text

@@ -13,7 +13,7 @@ from workflow_copilot.json_input import Json
 from workflow_copilot.skyvern.capture.pages import Reader, kept_page
 from workflow_copilot.skyvern.lenient import as_list, as_mapping, as_text
 from workflow_copilot.skyvern.run_json import walk
-from workflow_copilot.skyvern.task_v2 import TASK_V2
+from workflow_copilot.skyvern.task_v2 import CHILD_RUN, TASK_V2
 from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.model.blocks import BLOCKS, TASK_TYPES
 from workflow_copilot.workflow.model.blocks.browser_state import left_by
@@ -24,7 +24,6 @@ from workflow_copilot.workflow.model.parts import Block
 PAGE, VISIBLE, AFTER, SCREENSHOT = "html_scrape", "visible_elements_id_css_map", "html_action", "screenshot_action"
 PROMPT, ANSWER = "llm_prompt", "llm_response_parsed"
 ARTIFACT_TYPES = [PAGE, VISIBLE, AFTER, SCREENSHOT, PROMPT, ANSWER]
-CHILD_RUN = "block_workflow_run_id"
 
 MAX_PAGES = 100
 READING = ("complete", "terminate", "extract", "wait", "null_action")

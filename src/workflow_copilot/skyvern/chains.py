@@ -1,29 +1,27 @@
 """Reads a run's chain of pages from its timeline and artifacts in Skyvern."""
 
-import asyncio
 import re
-from collections.abc import Coroutine, Iterable, Iterator, Mapping
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from workflow_copilot.browser import chain, tokens
 from workflow_copilot.browser.chain import Action, Chain, RecordedPage, Source
 from workflow_copilot.json_input import Json
+from workflow_copilot.skyvern import parallel
 from workflow_copilot.skyvern.capture.messages import SECRET
-from workflow_copilot.skyvern.chain_steps import ARTIFACT_TYPES, CHILD_RUN, Step, find_steps
+from workflow_copilot.skyvern.chain_steps import ARTIFACT_TYPES, Step, find_steps
 from workflow_copilot.skyvern.client import Skyvern
 from workflow_copilot.skyvern.last_page import ADDRESS_IN_PROMPT
 from workflow_copilot.skyvern.lenient import as_list, as_mapping, as_text
 from workflow_copilot.skyvern.run_json import walk
+from workflow_copilot.skyvern.task_v2 import CHILD_RUN
 from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.secrets.redact import parse
 
-T = TypeVar("T")
-
 MAX_PAGE_BYTES = 4 << 20
 MAX_RUN_BYTES = 24 << 20
 """No further artifact of a run is read once this much has been."""
-REQUESTS_AT_ONCE = 6
 
 _PLACEHOLDER = re.compile(r"placeholder_[A-Za-z0-9]{4}(?:_\w+)?")
 """What Skyvern's model types in place of a stored secret. The timeline never has the value."""
@@ -43,36 +41,24 @@ async def fetch(
     workers: Workers, skyvern: Skyvern, run_id: str, timeline: list[Json], folded: list[Json], ran: WorkflowText | None
 ) -> Recording:
     """Read the artifacts that a run's chain needs. `folded` is `timeline` after `task_v2.fold`. Raises ServiceError."""
-    slots = asyncio.Semaphore(REQUESTS_AT_ONCE)
     contents: dict[str, bytes] = {}
 
     async def list_artifacts(owner: str) -> list[Json]:
-        async with slots:
-            return await skyvern.list_artifacts(owner, ARTIFACT_TYPES)
+        return await skyvern.list_artifacts(owner, ARTIFACT_TYPES)
 
     async def read(artifact_id: str) -> None:
-        async with slots:
-            if sum(map(len, contents.values())) < MAX_RUN_BYTES:
-                content = await skyvern.read_artifact(artifact_id, MAX_PAGE_BYTES + 1)
-                contents.update({artifact_id: content} if len(content) <= MAX_PAGE_BYTES else {})
+        if sum(map(len, contents.values())) < MAX_RUN_BYTES:
+            content = await skyvern.read_artifact(artifact_id, MAX_PAGE_BYTES + 1)
+            if len(content) <= MAX_PAGE_BYTES:
+                contents[artifact_id] = content
 
     # The artifacts of a task_v2 are kept with its child run.
     owners = dict.fromkeys([run_id, *filter(None, (as_text(block.get(CHILD_RUN)) for block, _ in walk(folded)))])
-    listed = [item for items in await all_at_once(map(list_artifacts, owners)) for item in items]
+    listed = [item for items in await parallel.map_calls(list_artifacts, owners) for item in items]
     steps = await workers.run(find_steps, timeline, folded, listed, ran)
     wanted = (name for step in steps if step.page for name in (step.page, step.visible, step.prompt, *step.answers))
-    await all_at_once(map(read, filter(None, wanted)))
+    await parallel.map_calls(read, filter(None, wanted))
     return Recording(steps, contents, [block for block, _ in walk(timeline)])
-
-
-async def all_at_once(calls: Iterable[Coroutine[Any, Any, T]]) -> list[T]:
-    """Make calls at once. The first to fail ends the others, and its error is raised."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(call) for call in calls]
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
-    return [task.result() for task in tasks]
 
 
 def build(
@@ -121,19 +107,14 @@ def _page(step: Step, contents: Mapping[str, bytes], before: RecordedPage | None
         follows_gap=step.follows_gap or bool(before and before.missing),
     )
     if step.missing:
-        return _missing(page, step.missing)
+        return page.as_missing(step.missing)
     if not page.html:
         is_too_large = step.page and step.page not in contents
         why = "the page was too large to keep" if is_too_large else "Skyvern no longer has the page, or never kept it"
-        return _missing(page, why, has_acted=not step.is_ending) if step.actions or step.is_ending else page
+        return page.as_missing(why, has_acted=not step.is_ending) if step.actions or step.is_ending else page
     visible = mapping(step.visible)
     actions = read_actions(step.actions, page.html, list(map(mapping, step.answers)))
     return page.model_copy(update={"visible": None if visible is None else tuple(visible), "actions": tuple(actions)})
-
-
-def _missing(page: RecordedPage, why: str, has_acted: bool = True) -> RecordedPage:
-    actions = (Action(kind="other", value="used the browser with no record"),) if has_acted else ()
-    return page.model_copy(update={"missing": why, "actions": actions})
 
 
 def _is_passed_by(page: RecordedPage, following: RecordedPage) -> bool:
@@ -150,7 +131,7 @@ def _is_passed_by(page: RecordedPage, following: RecordedPage) -> bool:
 def _opened_page(page: RecordedPage, following: list[RecordedPage]) -> RecordedPage:
     """Fill in the page that a goto_url block opened, which only the next block looked at."""
     if not following or following[0].missing or following[0].goto or following[0].follows_gap:
-        return _missing(page, "no block looked at the page that was opened")
+        return page.as_missing("no block looked at the page that was opened")
     return page.model_copy(update=following[0].model_dump(include={"url", "url_is_guess", "html", "visible", "styles"}))
 
 

@@ -119,9 +119,14 @@ class Skyvern:
         """Get a workflow's run in Skyvern's older form, the only one that says how its webhook went. It may be {}."""
         return _object(await self._find("/v1/workflows/runs/{}", run_id) or {})
 
-    async def get_child_run(self, workflow_id: str, run_id: str) -> tuple[Json, list[Json]] | None:
-        """Get the state and timeline of a run that another run started and waited for. `get_run` cannot find those."""
-        answer = await self._find("/v1/workflows/runs/{}", run_id)
+    async def get_run_with_timeline(self, run_id: str, workflow_id: str) -> tuple[Json, list[Json]] | None:
+        """Get a run's state and timeline, or None if there is no such run.
+
+        A child run, which another run started and waited for, is found only if `workflow_id` names its workflow.
+        """
+        if state := await self.get_run(run_id):
+            return state, await self.get_timeline(run_id)
+        answer = await self._find("/v1/workflows/runs/{}", run_id) if workflow_id else None
         if answer is None or not is_id(workflow_id):
             return None
         timeline = await self._call("GET", f"/api/v1/workflows/{workflow_id}/runs/{{}}/timeline", run_id)

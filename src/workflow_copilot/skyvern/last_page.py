@@ -8,7 +8,7 @@ from workflow_copilot.media import MEMORY_BYTES, SECONDS, Unreadable, images
 from workflow_copilot.skyvern import page
 from workflow_copilot.skyvern.client import Skyvern
 from workflow_copilot.skyvern.run_json import walk
-from workflow_copilot.skyvern.task_v2 import TASK_V2
+from workflow_copilot.skyvern.task_v2 import CHILD_RUN, TASK_V2
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workers.pool import CapExceeded, WorkerDied, Workers
 
@@ -22,7 +22,6 @@ PROMPT = "llm_prompt"
 MAX_ARTIFACT_BYTES = 8 << 20
 MAX_PAGE_CHARS = 2 << 20
 HEAD_BYTES = 256 << 10
-_CHILD_RUN = "block_workflow_run_id"
 ADDRESS_IN_PROMPT = re.compile(r"^Current URL: (https?://\S{1,5000})$", re.M)
 
 
@@ -41,10 +40,10 @@ async def add_artifacts(
     listed = await skyvern.list_artifacts(run.run_id, types)
     # The pages of a task_v2 are kept with its child run. Only the last task's can be the last page.
     so_far = blocks if failed_index is None else blocks[: failed_index + 1]
-    tasks = [block for block in so_far if block.get("block_type") == TASK_V2 and block.get(_CHILD_RUN)]
+    tasks = [block for block in so_far if block.get("block_type") == TASK_V2 and block.get(CHILD_RUN)]
     if tasks:
-        child_run = str(tasks[-1][_CHILD_RUN])
-        listed += [item | {_CHILD_RUN: child_run} for item in await skyvern.list_artifacts(child_run, types)]
+        child_run = str(tasks[-1][CHILD_RUN])
+        listed += [item | {CHILD_RUN: child_run} for item in await skyvern.list_artifacts(child_run, types)]
     listed.sort(key=lambda item: str(item.get("created_at")))
     if failed_index is None:
         await _add_elements(workers, skyvern, run, listed)
@@ -71,7 +70,7 @@ async def add_artifacts(
 
 def _block_ids(block_or_artifact: Json) -> list[str]:
     """Return the ids of a block or an artifact. An artifact belongs to the block that shares one."""
-    names = ("task_id", "workflow_run_block_id", _CHILD_RUN)
+    names = ("task_id", "workflow_run_block_id", CHILD_RUN)
     return [str(key) for name in names if (key := block_or_artifact.get(name))]
 
 

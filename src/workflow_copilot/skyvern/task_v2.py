@@ -19,6 +19,7 @@ from workflow_copilot.skyvern.lenient import as_list, as_mapping, as_text
 from workflow_copilot.workflow.format.schema import LOOP_TYPES
 
 TASK_V2 = "task_v2"
+CHILD_RUN = "block_workflow_run_id"
 STEP_LABEL = re.compile(
     r"(goto_url|navigation|data_extraction|compute|loop|task_in_loop|extraction_task_for_loop)_[A-Za-z0-9]{5}"
 )
@@ -101,7 +102,7 @@ class _Node:
 def fold(state: Json, timeline: Sequence[Json]) -> list[Json]:
     """Return the timeline of a run's latest attempt, with one entry for each task_v2. Folding again changes nothing.
 
-    That entry's block has the actions of all its steps, and the id of the child run as `block_workflow_run_id`.
+    That entry's block has the actions of all its steps, and the id of the child run under `CHILD_RUN`.
     """
     entries, run_id = _latest_attempt(state, timeline), as_text(state.get("run_id") or state.get("workflow_run_id"))
     outputs = outputs_of_run(state)
@@ -174,7 +175,7 @@ def _task_of(child_run: str, entries: list[Json]) -> Json:
     thoughts = [thought for entry in entries if (thought := as_mapping(entry.get("thought")))]
     return {
         "block_type": TASK_V2,
-        "block_workflow_run_id": child_run,
+        CHILD_RUN: child_run,
         "task_id": next((as_text(thought.get("task_id")) for thought in thoughts), ""),
         "url": next((step["url"] for step in reversed(steps) if step.get("url")), None),
         "actions": [action for step in reversed(steps) for action in _actions_of(step)],

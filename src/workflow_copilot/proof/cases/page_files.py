@@ -3,7 +3,6 @@
 A file is the JSON of a `Chain`. It never changes once it is written, so a rename is noted in its case instead.
 """
 
-import json
 import lzma
 import re
 from collections.abc import Awaitable, Callable
@@ -53,8 +52,9 @@ def fit(sizes: list[int]) -> bool:
 
 def as_text(chain: "Chain") -> str:
     """Write a chain for a file that people review, with a line for each field."""
-    fields = {"format": FORMAT} | chain.model_dump(mode="json", exclude_defaults=True)
-    return json.dumps(fields, indent=2, ensure_ascii=False) + "\n"
+    from workflow_copilot.browser.chain import to_json
+
+    return to_json(chain, indent=2) + "\n"
 
 
 def compress(text: str) -> bytes:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from workflow_copilot.runs.costs import habits
+from workflow_copilot.runs.costs import fingerprints
 from workflow_copilot.runs.costs.measure import Execution, Measure
 from workflow_copilot.runs.costs.totals import FIGURES
 from workflow_copilot.text import plural
@@ -117,12 +117,12 @@ def _mean_cost(visits: list[_Visit], figures: Sequence[str]) -> Cost:
     return cost
 
 
+def _known_actions(visit: _Visit) -> list[list[fingerprints.Fingerprint]]:
+    return [one.fingerprints for one in visit.executions if one.fingerprints is not None and not one.has_failed]
+
+
 def _add_sameness(result: BlockCost, visits: list[_Visit]) -> None:
-    recorded = [
-        (visit, actions)
-        for visit in visits
-        if (actions := [one.habits for one in visit.executions if one.habits is not None and not one.has_failed])
-    ]
+    recorded = [(visit, actions) for visit in visits if (actions := _known_actions(visit))]
     result.sameness = SAMENESS_UNKNOWN
     if result.edited_since or not recorded:
         has_completed = result.failed_count < result.execution_count
@@ -131,7 +131,7 @@ def _add_sameness(result: BlockCost, visits: list[_Visit]) -> None:
     result.compared_run_count = len(recorded)
     result.different_input_count = len({visit.inputs for visit, _ in recorded})
     executions = [one for _, actions in recorded for one in actions]
-    sameness, why = habits.judge(executions)
+    sameness, why = fingerprints.judge(executions)
     runs = plural(len(recorded), "run")
     if sameness == SAMENESS_VARIES:
         result.sameness, result.note = sameness, f"varies in {runs}: {why}"

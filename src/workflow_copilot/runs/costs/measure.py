@@ -1,7 +1,6 @@
 """Measures one run: each block's time, and from Skyvern its model's steps, tokens and actions."""
 
 import ast
-import asyncio
 import contextlib
 from collections import Counter
 from collections.abc import Iterator
@@ -11,14 +10,13 @@ from pydantic import BaseModel
 
 from workflow_copilot.browser.tokens import leaves
 from workflow_copilot.json_input import Json
-from workflow_copilot.runs.costs.habits import MAX_CHARS, Habit, Inputs, digest, habits_of
+from workflow_copilot.runs.costs.fingerprints import MAX_CHARS, Fingerprint, Inputs, digest, fingerprints_of
 from workflow_copilot.runs.fetch import fold
-from workflow_copilot.skyvern.chain_steps import CHILD_RUN
-from workflow_copilot.skyvern.chains import REQUESTS_AT_ONCE, all_at_once
+from workflow_copilot.skyvern import parallel
 from workflow_copilot.skyvern.client import Skyvern
 from workflow_copilot.skyvern.lenient import as_list, as_mapping, as_text
 from workflow_copilot.skyvern.run_json import read_status, read_time, walk
-from workflow_copilot.skyvern.task_v2 import TASK_V2
+from workflow_copilot.skyvern.task_v2 import CHILD_RUN, TASK_V2
 from workflow_copilot.v1.activity_pb2 import RUN_STATUS_COMPLETED, RUN_STATUS_SKIPPED, BlockRun, Run
 from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow.format.schema import LOOP_TYPES
@@ -40,11 +38,11 @@ class Execution(BaseModel):
     """This is None, like the tokens and the dollars, if Skyvern was not asked or did not tell."""
     tokens: int | None = None
     dollars: float | None = None
-    habits: list[Habit] | None = None
+    fingerprints: list[Fingerprint] | None = None
 
 
 class Measure(BaseModel):
-    """A stored format. It holds no text of a page or an input."""
+    """What one run cost. Its JSON is stored in `run_costs`, and holds no text of a page or an input."""
 
     inputs: str
     """A hash of the run's inputs."""
@@ -58,20 +56,13 @@ def of_record(run: Run) -> bytes:
 
 async def fetch(workers: Workers, skyvern: Skyvern, run: Run) -> bytes | None:
     """Measure a run in Skyvern, with one request for each task. Returns None if it is absent. Raises ServiceError."""
-    if state := await skyvern.get_run(run.run_id):
-        timeline = await skyvern.get_timeline(run.run_id)
-    elif child := await skyvern.get_child_run(run.engine_workflow_id, run.run_id):
-        state, timeline = child
-    else:
+    if not (found := await skyvern.get_run_with_timeline(run.run_id, run.engine_workflow_id)):
         return None
-    folded, slots = fold(state, timeline), asyncio.Semaphore(REQUESTS_AT_ONCE)
-
-    async def steps_of(task_id: str) -> tuple[str, list[Json]]:
-        async with slots:
-            return task_id, await skyvern.list_steps(task_id)
-
+    state, timeline = found
+    folded = fold(state, timeline)
     tasks = await workers.run(_tasks_to_read, timeline, folded)
-    steps = dict(await all_at_once(map(steps_of, dict.fromkeys(task for ids in tasks.values() for task in ids))))
+    task_ids = list(dict.fromkeys(task for ids in tasks.values() for task in ids))
+    steps = dict(zip(task_ids, await parallel.map_calls(skyvern.list_steps, task_ids), strict=True))
     by_execution = {index: [step for task in ids for step in steps[task]] for index, ids in tasks.items()}
     return await workers.run(_of_timeline, run, timeline, folded, by_execution)
 
@@ -114,7 +105,7 @@ def _of_timeline(run: Run, timeline: list[Json], folded: list[Json], steps: dict
             planned = [one for one in thoughts if one.get("workflow_run_id") == block.get(CHILD_RUN, "")]
             _add_usage(execution, [*steps[index], *planned], is_scripted=bool(block.get("script_run")))
             if record.block_type in MODEL_DRIVEN_TYPES:
-                execution.habits = habits_of(block, inputs | _inputs("item", item))
+                execution.fingerprints = fingerprints_of(block, inputs | _inputs("item", item))
         # The blocks inside a loop can use the item that the loop itself has from an outer one.
         inputs |= _inputs("outer", item) if record.block_type in LOOP_TYPES else {}
         inputs |= _inputs("output", block.get("output"), record.label)

@@ -1,6 +1,5 @@
 """Reports on a workflow's costs. A run's steps are fetched when first needed and then kept, so sync pays nothing."""
 
-import asyncio
 from collections import Counter
 
 from workflow_copilot.errors import ServiceError
@@ -8,8 +7,7 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.runs.costs import measure
 from workflow_copilot.runs.costs.blocks import MeasuredRun, block_costs
 from workflow_copilot.runs.costs.totals import total_of
-from workflow_copilot.skyvern import connection
-from workflow_copilot.skyvern.chains import all_at_once
+from workflow_copilot.runs.fetch import fetch_for_each
 from workflow_copilot.skyvern.client import Skyvern, is_skyvern_error
 from workflow_copilot.store import Tx, run_costs, runs, workflows
 from workflow_copilot.store.organizations import Organization
@@ -22,7 +20,6 @@ from workflow_copilot.workers.pool import CapExceeded, WorkerDied
 MAX_RUNS = 20
 MAX_CANDIDATES = 500
 """A sync does not store runs in the order in which they ran, so the sample is chosen from this many."""
-RUNS_AT_ONCE = 3
 FETCH_SECONDS = 20
 
 _NO_RUNS = "No ended run of this workflow is stored, so there is nothing to measure."
@@ -36,7 +33,8 @@ async def cost_report(resources: Resources, organization: Organization, workflow
     sample, stored_count = await database.read(_sample, name, workflow_id)
     measures = await database.read(run_costs.find, name, [header.run_id for header, _ in sample])
     wanted = [header.run_id for header, _ in sample if header.run_id not in measures and header.engine == "skyvern"]
-    why_not = await _Fetcher(resources, organization, measures).fetch(wanted) if wanted else {}
+    fetched, why_not = await _fetch_measures(resources, organization, wanted) if wanted else ({}, {})
+    measures |= fetched
     measured: list[MeasuredRun] = []
     reasons: Counter[str] = Counter()
     for header, ran in sample:
@@ -72,51 +70,43 @@ async def _sample(tx: Tx, organization: str, workflow_id: str) -> tuple[list[tup
     return [(header, await workflows.text_that_ran(tx, organization, header)) for header in chosen], stored_count
 
 
-class _Fetcher:
-    """Measures runs in Skyvern, and stores each as it comes, so that a later call goes on where this one stopped."""
+async def _fetch_measures(
+    resources: Resources, organization: Organization, run_ids: list[str]
+) -> tuple[dict[str, bytes], dict[str, str]]:
+    """Measure runs in Skyvern. Returns the measures by run id, and for each other run a clause that says why not."""
+    database, measures, why_not = resources.database, {}, {}
 
-    def __init__(self, resources: Resources, organization: Organization, measures: dict[str, bytes]) -> None:
-        self._resources, self._organization, self._measures = resources, organization, measures
-        self._slots = asyncio.Semaphore(RUNS_AT_ONCE)
-        self._why_not: dict[str, str] = {}
+    async def fetch(skyvern: Skyvern, run_id: str) -> None:
+        if not (stored := await database.read(runs.find, organization.name, run_id, whole=True)):
+            return
+        found = await _measure_or_why_not(resources, skyvern, stored.run)
+        if isinstance(found, str):
+            why_not[run_id] = found
+        else:  # Each is stored as it comes, so that a later call goes on where this one stopped.
+            measures[run_id] = found
+            await database.write(run_costs.put, organization.name, run_id, stored.content_hash, found)
 
-    async def fetch(self, run_ids: list[str]) -> dict[str, str]:
-        """Add the runs' measures to `measures`. Returns for each run a clause that says why it may have none."""
-        why_not = "Skyvern did not give them in time, so ask again"
-        try:
-            async with (
-                connection.connect(self._resources, self._organization) as skyvern,
-                asyncio.timeout(FETCH_SECONDS),
-            ):
-                await all_at_once(self._fetch_one(skyvern, run_id) for run_id in run_ids)
-        except TimeoutError:
-            pass
-        except ServiceError as error:
-            if error.reason == ErrorReason.ERROR_REASON_SKYVERN_NOT_CONFIGURED:
-                why_not = "the organization is not connected to Skyvern, which has them"
-            elif is_skyvern_error(error):
-                why_not = error.message.removesuffix(".")
-            else:
-                raise
-        return dict.fromkeys(run_ids, why_not) | self._why_not
+    why_unfinished = "Skyvern did not give them in time, so ask again"
+    try:
+        await fetch_for_each(resources, organization, run_ids, fetch, FETCH_SECONDS)
+    except TimeoutError:
+        pass
+    except ServiceError as error:
+        if error.reason == ErrorReason.ERROR_REASON_SKYVERN_NOT_CONFIGURED:
+            why_unfinished = "the organization is not connected to Skyvern, which has them"
+        elif is_skyvern_error(error):
+            why_unfinished = error.message.removesuffix(".")
+        else:
+            raise
+    return measures, dict.fromkeys(run_ids, why_unfinished) | why_not
 
-    async def _fetch_one(self, skyvern: Skyvern, run_id: str) -> None:
-        database, organization = self._resources.database, self._organization.name
-        async with self._slots:
-            if not (stored := await database.read(runs.find, organization, run_id, whole=True)):
-                return
-            try:
-                found = await measure.fetch(self._resources.workers, skyvern, stored.run)
-            except (CapExceeded, WorkerDied):
-                self._why_not[run_id] = "its record is too large to read"
-                return
-            except ServiceError as error:
-                if error.reason != ErrorReason.ERROR_REASON_SKYVERN_REFUSED:
-                    raise  # An outage holds for the other runs too.
-                self._why_not[run_id] = error.message.removesuffix(".")
-                return
-            if found is None:
-                self._why_not[run_id] = "Skyvern has no such run"
-                return
-            self._measures[run_id] = found
-            await database.write(run_costs.put, organization, run_id, stored.content_hash, found)
+
+async def _measure_or_why_not(resources: Resources, skyvern: Skyvern, run: Run) -> bytes | str:
+    try:
+        return await measure.fetch(resources.workers, skyvern, run) or "Skyvern has no such run"
+    except (CapExceeded, WorkerDied):
+        return "its record is too large to read"
+    except ServiceError as error:
+        if error.reason != ErrorReason.ERROR_REASON_SKYVERN_REFUSED:
+            raise  # An outage holds for the other runs too.
+        return error.message.removesuffix(".")

@@ -25,7 +25,6 @@ _WHY_MISSING = {
     "unreadable": "the page could not be read while the test ran",
 }
 _CUT_OFF = "the block ended before it had sent all its pages"
-_UNRECORDED = (Action(kind="other", value="used the browser with no record"),)
 _TYPING = ("type", "press_sequentially", "insert_text")
 _PLAIN_OPTIONS = {"selector", "timeout", "no_wait_after", "force", "strict", "delay"}
 _IN_A_FORM = ("fill", "select", "check", "uncheck")
@@ -130,9 +129,9 @@ class Reader:
         pages = self._pages(entries, blank)
         last = entries[-1]
         if last.failed and block.get("status") == "completed":
-            pages.append(_missing(blank, "the code failed, and Skyvern's model finished the block"))
+            pages.append(blank.as_missing("the code failed, and Skyvern's model finished the block"))
         elif last.call != "end" and not (last.failed or last.missing):
-            pages.append(_missing(blank, _CUT_OFF))
+            pages.append(blank.as_missing(_CUT_OFF))
         return pages
 
     def _pages(self, entries: list[_Entry], blank: RecordedPage) -> list[RecordedPage]:
@@ -141,9 +140,9 @@ class Reader:
         goto, was_apart = "", False
         for entry in entries:
             if self._chars > MAX_CHARS:
-                return [*pages, _missing(blank, _WHY_MISSING["limit"])]
+                return [*pages, blank.as_missing(_WHY_MISSING["limit"])]
             if entry.missing:
-                pages.append(_missing(blank, _WHY_MISSING.get(entry.missing, _CUT_OFF)))
+                pages.append(blank.as_missing(_WHY_MISSING.get(entry.missing, _CUT_OFF)))
                 goto = ""
                 continue
             parts = entry.whole(parts)
@@ -160,7 +159,7 @@ class Reader:
                     self._chars += len(page.html) + len(page.styles or "")
                 pages.append(page)
             elif action or goto:
-                pages.append(_missing(blank, "the page had no web address", goto))
+                pages.append(blank.model_copy(update={"goto": goto}).as_missing("the page had no web address"))
             goto, was_apart = entry.value if entry.call == "goto" and not entry.failed else "", is_apart
         return pages
 
@@ -172,10 +171,6 @@ class Reader:
 
 def _is_on_a_site(url: str) -> bool:
     return url.startswith(("http://", "https://"))
-
-
-def _missing(blank: RecordedPage, why: str, goto: str = "") -> RecordedPage:
-    return blank.model_copy(update={"missing": why, "goto": goto, "actions": _UNRECORDED})
 
 
 def _action(entry: _Entry) -> Action | None:

@@ -31,8 +31,8 @@ A reading has only the path, since a parameter or a block may be renamed between
 """
 
 
-class Habit(NamedTuple):
-    """The fingerprint of one action."""
+class Fingerprint(NamedTuple):
+    """One action, as hashes of its readings."""
 
     kind: str
     element: list[str]
@@ -42,7 +42,7 @@ class Habit(NamedTuple):
     value: list[str]
 
 
-def habits_of(block: Json, inputs: Inputs) -> list[Habit] | None:
+def fingerprints_of(block: Json, inputs: Inputs) -> list[Fingerprint] | None:
     """Fingerprint the actions of a block in a timeline. Returns None if Skyvern did not record enough of them."""
     actions = [as_mapping(action) for action in reversed(as_list(block.get("actions")))]
     done = [
@@ -53,25 +53,25 @@ def habits_of(block: Json, inputs: Inputs) -> list[Habit] | None:
     if not actions or any(one.get("action_type") in _ON_AN_ELEMENT and not _element(one) for one in done):
         return None
     return [
-        Habit(as_text(action.get("action_type")), *_identities(_element(action), inputs), _values(action, inputs))
+        Fingerprint(as_text(action.get("action_type")), *_identities(_element(action), inputs), _values(action, inputs))
         for action in done
     ]
 
 
-def judge(executions: Sequence[Sequence[Habit]]) -> tuple[Sameness.ValueType, str]:
+def judge(executions: Sequence[Sequence[Fingerprint]]) -> tuple[Sameness.ValueType, str]:
     """Compare the actions of some executions. Unless they are the same, also returns a clause that says why."""
-    counts = sorted({len(habits) for habits in executions})
+    counts = sorted({len(actions) for actions in executions})
     if len(counts) > 1:
         return SAMENESS_VARIES, f"it makes {counts[0]} to {counts[-1]} actions"
     doubt = ""
-    for number, habits in enumerate(zip(*executions, strict=True), 1):
-        if len({habit.kind for habit in habits}) > 1:
+    for number, actions in enumerate(zip(*executions, strict=True), 1):
+        if len({action.kind for action in actions}) > 1:
             return SAMENESS_VARIES, f"action {number} is of different kinds"
-        if not _agree(habit.element for habit in habits):
-            if not _agree(habit.alike for habit in habits):
+        if not _agree(action.element for action in actions):
+            if not _agree(action.alike for action in actions):
                 return SAMENESS_VARIES, f"action {number} is on different elements"
             doubt = doubt or f"action {number} is on similar elements, such as rows, and none is named by an input"
-        if not _agree(habit.value for habit in habits):
+        if not _agree(action.value for action in actions):
             return SAMENESS_VARIES, f"action {number} enters different values, which are not among its inputs"
     return (SAMENESS_UNKNOWN, doubt) if doubt else (SAMENESS_SAME, "")
 
@@ -89,7 +89,7 @@ def _element(action: Json) -> Json:
 
 
 def _identities(element: Json, inputs: Inputs) -> tuple[list[str], list[str]]:
-    """Return the `element` and the `alike` of a Habit."""
+    """Return the `element` and the `alike` of a Fingerprint."""
     if not element:
         return [""], []
     tag, path = as_text(element.get("tagName")), as_text(element.get("xpath"))
