@@ -148,6 +148,11 @@ class TestInChromium:
         result = run_test(CODE.replace(old, new))
         assert result.exit_code == 1 and "1 failed" in result.stdout and shown in result.stdout
 
+    def test_code_that_depends_on_the_time_of_day_is_undecided(self):
+        code = CODE.replace('"ana"', '"ana" if datetime.datetime.now().hour > 12 else "night"')
+        result = run_test(code, cases=CASES.replace("    blocks:", "    today: 2026-01-01\n    blocks:"))
+        assert "time of day" in result.stdout and "1 failed" not in result.stdout
+
     def test_neither_a_given_result_nor_a_fallback_hides_broken_code(self):
         given = CASES.replace("    blocks:\n", '    blocks:\n      fetch: {output: {amount: "87.00"}}\n')
         assert run_test(CODE, FLAG, cases=given).exit_code == 0

@@ -100,6 +100,14 @@ def test_code_that_does_something_else_differs(block, line, found):
     assert found in words(replay) and PASSWORD not in str(replay)
 
 
+def test_code_that_depends_on_the_time_of_day_is_unknown():
+    by_the_hour = {'"ana"': '"ana" if datetime.datetime.now().hour > 12 else "night"'}
+    recorded = portal_run()
+    run = as_run(recorded, start_time={"seconds": 1_800_000_000})
+    replay = on_pages(text_of(code(replacements=by_the_hour)), recorded, run=run)
+    assert name(replay) == "UNKNOWN" and "time of day" in replay.reason, words(replay)
+
+
 def test_a_later_block_that_would_start_on_another_page_differs():
     replay = on_pages(text_of(code(LINES[:4]), READ), portal_run())
     assert (name(replay), replay.pages.differs, replay.block_label) == ("CHANGED", True, "read")

@@ -98,6 +98,13 @@ async def test_runs_from_before_the_site_changed_are_reported_apart(browser, acc
     assert (fitted_then.broken_count, fitted_then.same_count, len(fitted_then.runs_apart)) == (1, 0, 2)
 
 
+async def test_a_change_of_one_page_excuses_no_harm_on_another(browser, account, monkeypatch):
+    runs = portal_run("INV-1001"), renamed_button(monkeypatch, "INV-1003")
+    fits_the_newest = changed(CODE, {', name="Sign in"': "", "name=number": 'name="INV-1003"'})
+    report = await replayed(account, await with_portal(account, *runs), fits_the_newest)
+    assert hold_reasons(report) == [HoldReason.HOLD_REASON_DIFFERS_ON_PAGES] and not report.runs_apart
+
+
 async def test_a_selector_that_fits_only_the_newest_data_is_broken(browser, account):
     text = changed(CODE, {'page.locator("#amount")': "page.locator(\"h1:has-text('INV-1003') + dl #amount\")"})
     report = await replayed(account, await with_portal(account), text)

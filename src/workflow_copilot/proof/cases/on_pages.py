@@ -22,6 +22,7 @@ from workflow_copilot.workflow.simulation.cases.case import Case, CaseWorld, Pag
 from workflow_copilot.workflow.simulation.cases.judging import NOTHING, Difference, JudgedCase, OnPage, run_case
 from workflow_copilot.workflow.simulation.cases.nodes import Node
 from workflow_copilot.workflow.simulation.cases.reading import pages_of, read_listed
+from workflow_copilot.workflow.simulation.code.sandbox import DEPENDS_ON_THE_TIME
 from workflow_copilot.workflow.simulation.steps import Outcome, Step
 from workflow_copilot.workflow.simulation.unknown import Unknown
 from workflow_copilot.workflow.simulation.variables import starting_values
@@ -183,6 +184,9 @@ class _PagesWorld(CaseWorld):
         for number, step in enumerate(steps):
             if number == self._unrecorded:
                 return self._fault(step, "the pages have nothing of it, and the case gives no result", is_sure=False)
+            if number in self.began_at and step.unknown == DEPENDS_ON_THE_TIME.reason:
+                # What the pages found holds only for the one time at which the code was tried.
+                return self._fault(step, step.unknown, url=self.playback.url, is_sure=False)
             if finding and number == self._last_step and (finding.line or not self._is_broken(number, step, judged)):
                 sentence = f"at line {finding.line} of its code, " * bool(finding.line) + finding.sentence
                 return self._fault(step, sentence, finding.line, finding.url, is_sure=finding.kind == "changed")

@@ -22,6 +22,7 @@ from workflow_copilot.proof.report import BROKEN, CHANGED, FIXED, SAME, UNKNOWN
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.replay_pb2 import PageReplay, PageSource
 from workflow_copilot.workflow.model.analysis import Analysis
+from workflow_copilot.workflow.simulation.code.sandbox import DEPENDS_ON_THE_TIME
 from workflow_copilot.workflow.simulation.steps import Outcome, Simulation, Step
 from workflow_copilot.workflow.simulation.unknown import matches, to_json
 from workflow_copilot.workflow.simulation.world import Status, World
@@ -114,7 +115,9 @@ class _Verdict:
             is_on_pages = number in self._world.on_pages
             # That code which failed or was stopped left the rest of its work undone is no news.
             has_broken_off = is_on_pages and (step.unknown or step.has_problem)
-            if finding and number == stop_number and (finding.line or not has_broken_off):
+            # What the pages found of code that reads the clock holds only for the one time at which it was tried.
+            is_sure = step.unknown != DEPENDS_ON_THE_TIME.reason
+            if finding and number == stop_number and is_sure and (finding.line or not has_broken_off):
                 return self._of_finding(step, finding)
             if step.unknown and (is_on_pages or step.block_type in outputs.STEERING_TYPES):
                 return self._unknown(step, step.unknown)

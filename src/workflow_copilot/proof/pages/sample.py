@@ -2,13 +2,14 @@
 
 import hashlib
 from collections import OrderedDict
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 from workflow_copilot.browser import chromium
 from workflow_copilot.proof.batches import run_in_batches
 from workflow_copilot.proof.pages.judging import RunWithPages, judge_each
-from workflow_copilot.proof.pages.site_changes import count_current
+from workflow_copilot.proof.pages.site_changes import changed_pages, page_of
 from workflow_copilot.proof.replay.judging import Candidate, StoredRun, stopped
 from workflow_copilot.proof.replay.request_keys import effective_fields
 from workflow_copilot.proof.replay.trials import changed_page_code
@@ -147,11 +148,11 @@ class PageProof:
 
     async def _judge(self, sample: list[_Sampled]) -> None:
         """Judge the sample within the time for pages. Raises NoBrowser."""
-        current = await self._count_current(sample)
+        changed = await self._changed_pages(sample)
         seconds, has_started = self.resources.settings.page_replay_seconds, False
         job, browsers = partial(judge_each, self.candidate), self.resources.workers.browsers
         input_groups: dict[str, int] = {}
-        for position, one in enumerate(sample):
+        for one, changed_since in zip(sample, changed, strict=True):
             if not one.is_judged:
                 continue
             if (key := self._key(one)) in _same:
@@ -164,13 +165,14 @@ class PageProof:
                     browsers, job, [(one.stored, one.packed)], _stopped, seconds=seconds
                 )
                 if not done:
-                    self.stopped_early = position < current
+                    self.stopped_early = not changed_since
                     return
                 verdict = done[0]
                 _remember(key, verdict)
             if verdict.HasField("pages"):
                 verdict.pages.input_group = input_groups.setdefault(one.run.inputs_json, len(input_groups) + 1)
-                if position >= current:
+                # A change of one page excuses no harm on another.
+                if changed_since and (not any(_badness(verdict)) or page_of(verdict.pages.url) in changed_since):
                     verdict.pages.apart_reason = ApartReason.APART_REASON_SITE_CHANGED
                 elif one.is_of_another_draft and verdict.verdict not in (SAME, BROKEN) and not verdict.does_less:
                     # Code that fails on a page would fail whichever draft opened it, but it may well do other things.
@@ -184,13 +186,11 @@ class PageProof:
             raise chromium.NoBrowser(f"Chromium did not start: {error}") from None
         return True
 
-    async def _count_current(self, sample: list[_Sampled]) -> int:
-        if len(sample) < 2:
-            return len(sample)
-        try:
-            return await self.resources.workers.run(count_current, [one.packed for one in sample])
-        except (CapExceeded, WorkerDied, ValueError):  # With no sign of a change, every run counts.
-            return len(sample)
+    async def _changed_pages(self, sample: list[_Sampled]) -> list[set[str]]:
+        if len(sample) > 1:
+            with suppress(CapExceeded, WorkerDied, ValueError):  # With no sign of a change, every run counts.
+                return await self.resources.workers.run(changed_pages, [one.packed for one in sample])
+        return [set() for _ in sample]
 
     def _keep(self, verdict: RunReplay) -> None:
         ordinary = self.verdicts.get(verdict.run_id)
