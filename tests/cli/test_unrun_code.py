@@ -6,6 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from typer.testing import CliRunner
 
+from tests.support import page_cases
 from tests.support.sketch import block, workflow
 from workflow_copilot.cli.commands.test import app
 from workflow_copilot.v1.cases_pb2 import UnrunReason, UpdateCasesRequest
@@ -35,9 +36,18 @@ def test_it_is_said_and_fails_only_with_the_flag(run):
     first, second = (line for line in result.stdout.splitlines() if "never ran" in line)
     assert result.exit_code == 0
     assert '"add", w.yaml:' in first and first.endswith("a case gives its result")
-    assert '"click", w.yaml:' in second and second.endswith("no case has pages for it")
+    assert '"click", w.yaml:' in second and second.endswith("no case ran it on recorded pages")
     strict = run([ADD], GIVEN, FLAG)
     assert strict.exit_code == 1 and FLAG in strict.stdout.splitlines()[-1]
+
+
+@pytest.mark.usefixtures("browser")
+def test_code_that_its_pages_stop_has_run(tmp_path):
+    (tmp_path / "w.yaml").write_text(page_cases.CODE.replace('"ana"', '"anna"'))
+    (tmp_path / "w.cases.yaml").write_text(page_cases.CASES)
+    (tmp_path / page_cases.NAME).write_text(page_cases.pages_text())
+    result = CliRunner().invoke(app, [str(tmp_path)], catch_exceptions=False)
+    assert result.exit_code == 1 and '"anna"' in result.stdout and "never ran" not in result.stdout
 
 
 def test_one_case_that_runs_the_code_is_enough(run):

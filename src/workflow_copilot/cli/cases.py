@@ -66,7 +66,7 @@ async def run_cases_of(
 _COLOURS = {Verdict.PASSED: "green", Verdict.FAILED: "red", Verdict.UNDECIDED: "yellow", Verdict.INVALID: "red"}
 _WHY_UNRUN = {
     Unrun.RESULT_GIVEN: "a case gives its result",
-    Unrun.USES_PAGE: "it uses the page, and no case has pages for it",
+    Unrun.USES_PAGE: "it uses the page, and no case ran it on recorded pages",
     Unrun.NOT_SIMULATED: "the simulator could not run it",
     Unrun.UNREACHED: "no case reaches it",
 }

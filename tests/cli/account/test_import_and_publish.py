@@ -151,6 +151,15 @@ async def test_a_chat_on_an_imported_file_is_on_its_linked_workflow(command, con
     assert [each.version for each in await all_stored(connected)] == [3, 1, 2]
 
 
+@pytest.mark.slow
+async def test_a_chat_with_no_server_says_that_it_lacks_the_runs_of_an_imported_file(command, connected, skyvern, file):
+    await command("import", skyvern.save(load(WORKFLOW)), file)
+    assert "does not have its past runs" in (await piped("chat", file, "/fix")).err
+    (file.parent / "skyvern.lock").write_text("[")
+    unlisted = await piped("chat", file, "/fix")
+    assert "past runs" not in unlisted.err and "skyvern.lock" not in unlisted.err
+
+
 async def test_publish_goes_by_the_cases_beside_the_file(command, connected, skyvern, file):
     skyvern_id = skyvern.save(load(WORKFLOW))
     await command("import", skyvern_id, file)

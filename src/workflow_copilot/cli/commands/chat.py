@@ -11,8 +11,9 @@ from typing import Annotated
 import typer
 
 from workflow_copilot.cli.account.linking import find_linked
+from workflow_copilot.cli.account.lock import find_locked
 from workflow_copilot.cli.connect import ServerOption, connect, private_folder
-from workflow_copilot.cli.files import STANDARD_INPUT, exit_on_file_error, read_file
+from workflow_copilot.cli.files import STANDARD_INPUT, FileError, exit_on_file_error, read_file
 from workflow_copilot.cli.output import bad_input
 from workflow_copilot.cli.running import run
 from workflow_copilot.cli.terminal import slash_commands
@@ -128,6 +129,7 @@ async def _chat(
         kept = None if server or first.incident_id else KeptDatabase(document, stack.enter_context(private_folder()))
         if kept:
             kept.restore()
+            _note_unseen_runs(document, screen)
         async with connect(server, kept.url if kept else None, scratch=kept is not None) as client:
             is_linkable = server and not first.incident_id
             if is_linkable and (linked := await find_linked(client, Path(document.name), document.text, link)):
@@ -148,6 +150,16 @@ async def _chat(
                 screen.note(f"This chat could not be kept for --continue: {error}", "yellow")
         return outcome
     return ExitCode.CANCELLED
+
+
+def _note_unseen_runs(document: Document, screen: Screen) -> None:
+    """Tell the user of a file from Skyvern that a chat with no server lacks the runs that other commands have."""
+    with contextlib.suppress(FileError):  # Such a chat does not need the lock.
+        if target := find_locked(Path(document.name)):
+            screen.note(
+                f"{document.name} is Skyvern's {target.skyvern_id}, but this chat does not have its past runs. "
+                "To prove a change on them, start `workflow-copilot serve` and give --server."
+            )
 
 
 def _cancel_on_hangup() -> None:

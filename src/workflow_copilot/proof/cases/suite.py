@@ -198,6 +198,8 @@ def _run(suite: Suite, item: Item, redact: Redact) -> CaseResult:
     is_cut_short = case.pages and judged.needs_browser
     steps = simulation.steps if is_cut_short else simulation.steps[: simulation.certain_steps]
     certain_first = sorted(judged.differences, key=lambda difference: bool(difference.unknown))
+    # Code that its pages showed to be wrong did run, although it was stopped there.
+    at_fault = {one.step.label for one in judged.differences if one.on_page and one.step and not one.unknown}
     return CaseResult(
         redact(name),
         case.line,
@@ -210,6 +212,7 @@ def _run(suite: Suite, item: Item, redact: Redact) -> CaseResult:
         unrun_code=tuple(
             UnrunCode(label, workflow.line_of(workflow.by_label[label]), reason)
             for label, reason in judged.unrun_code.items()
+            if label not in at_fault
         ),
         pages=case.pages.name if case.pages else "",
         needs_chromium=judged.needs_chromium,
