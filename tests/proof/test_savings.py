@@ -60,7 +60,7 @@ async def test_code_that_is_proven_is_accepted_with_its_saving(browser, account,
     saving = proposal.saving
     assert (proposal.hold_reasons, proposal.state) == ([], ProposalState.PROPOSAL_STATE_ACCEPTED), proposal.replay
     assert (saving.replaced_block_labels, len(saving.fallback_block_labels)) == (LABELS, kept)
-    assert (saving.run_count, saving.seconds, saving.model_steps, saving.tokens) == (3, 30, 3, 3000)
+    assert (saving.run_count, saving.cost.seconds, saving.cost.model_steps, saving.cost.tokens) == (3, 30, 3, 3000)
     assert (saving.same_run_count, saving.different_input_count) == (3, 3)
     assert saving.message in told(model.requests[2]) and len(model.requests) == 3
 
@@ -108,7 +108,7 @@ async def test_a_case_with_pages_judges_the_data_of_the_code(browser, service, m
 async def test_with_no_runs_nothing_is_proven_or_known_to_be_safe(service, model):
     model.play(call("edit_workflow", edits=with_fallback()), DONE, DONE)
     proposal = (await send(service, workflow_yaml=WORKFLOW, auto_accept=True))[-1].completed.proposal
-    assert proposal.hold_reasons == [UNPROVEN, UNSAFE] and not proposal.saving.HasField("seconds")
+    assert proposal.hold_reasons == [UNPROVEN, UNSAFE] and not proposal.saving.cost.HasField("seconds")
     assert 'No recorded pages show that the fallback "sign_in"' in told(model.requests[-1])
 
 
@@ -118,7 +118,7 @@ async def test_a_fallback_that_would_pay_twice_is_held(browser, account, model):
     for number, run in zip(INVOICES, runs, strict=True):
         run.step(f"{SITE}/invoices/{number}", invoice(number), act("click", "//button"), act("complete"))
     proposal = await made_cheaper(account, model, with_fallback(PAYING, last="pay"), *runs, text=WORKFLOW + pay)
-    (sentence,) = proposal.saving.unsafe_fallbacks
+    (sentence,) = proposal.saving.why_unsafe
     assert sentence == 'The fallback "pay" may submit something twice: in a run, it clicked "Pay".'
     assert UNSAFE in proposal.hold_reasons and sentence in told(model.requests[-1])
 

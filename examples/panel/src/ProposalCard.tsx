@@ -32,7 +32,7 @@ export function ProposalCard({ chat, proposal }: { chat: Conversation; proposal:
       {proposal.replay && <Replay report={proposal.replay} />}
       {proposal.saving?.message && <Note kind="Saving" text={proposal.saving.message} />}
       {proposal.saving?.whyUnproven && <Note kind="Not proven" text={proposal.saving.whyUnproven} bad />}
-      {proposal.saving?.unsafeFallbacks.map((sentence) => (
+      {proposal.saving?.whyUnsafe.map((sentence) => (
         <Note key={sentence} kind="Unsafe fallback" text={sentence} bad />
       ))}
       <details class="quiet">

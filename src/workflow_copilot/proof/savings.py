@@ -68,9 +68,7 @@ async def find_saving(
         saving.MergeFrom(await resources.workers.run(_proof_of, found, bodies, same))
         report = await cost_report(resources, owner, workflow_id, base)
         cost, saving.run_count = total_of(report, found.replaced), report.run_count
-        for field, value in cost.ListFields():
-            if field.name in Saving.DESCRIPTOR.fields_by_name:
-                setattr(saving, field.name, value)
+        saving.cost.CopyFrom(cost)
         took = f"On average over {plural(saving.run_count, 'run')}, the model's way took {describe_cost(cost)} a run."
         figures = took if cost.ListFields() else "No stored run shows what that costs."
         saving.message = f"Code does the work of {either(found.replaced, word='and')}. {figures}"
@@ -80,21 +78,21 @@ async def find_saving(
         run_ids = await chains.sample(resources, owner, run_ids, resources.settings.page_replay_runs)
         kept = await chains.get(resources, owner, run_ids, resources.settings.page_replay_seconds)
         packed = [one.packed for one in kept if one.packed]
-        saving.unsafe_fallbacks.extend(await resources.workers.run(_why_unsafe, found.may_submit, packed))
+        saving.why_unsafe.extend(await resources.workers.run(_why_unsafe, found.may_submit, packed))
     return saving
 
 
 def hold_reasons(saving: Saving) -> list[HoldReason.ValueType]:
     holds = {
         HoldReason.HOLD_REASON_UNPROVEN_REPLACEMENT: saving.why_unproven,
-        HoldReason.HOLD_REASON_UNSAFE_FALLBACK: saving.unsafe_fallbacks,
+        HoldReason.HOLD_REASON_UNSAFE_FALLBACK: saving.why_unsafe,
     }
     return [reason for reason, applies in holds.items() if applies]
 
 
 def doubts(saving: Saving) -> list[str]:
     """List the sentences that say why a saving holds its proposal."""
-    return list(filter(None, [saving.why_unproven, *saving.unsafe_fallbacks]))
+    return list(filter(None, [saving.why_unproven, *saving.why_unsafe]))
 
 
 def find_replacement(base: WorkflowText, text: WorkflowText) -> Replacement | None:

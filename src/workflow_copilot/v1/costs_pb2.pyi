@@ -141,7 +141,7 @@ class BlockCost(_message.Message):
     different_input_count: _builtins.int
     """How many different sets of inputs those runs had."""
     note: _builtins.str
-    """`sameness` in words, with its reason. It quotes neither pages nor inputs."""
+    """`sameness` in words, with its reason, or else why figures are missing. It quotes neither pages nor inputs."""
     @_builtins.property
     def cost(self) -> Global___Cost:
         """The mean for a run that comes to the block, with all its passes. A loop's seconds include those of its blocks."""
@@ -173,7 +173,7 @@ Global___BlockCost: _TypeAlias = BlockCost  # noqa: Y015
 
 @_typing.final
 class Cost(_message.Message):
-    """An amount of time and of the engine's model. A figure that is not known is unset."""
+    """The time that some blocks take, and their use of the engine's model. A figure that is not known is unset."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

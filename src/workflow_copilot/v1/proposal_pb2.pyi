@@ -11,6 +11,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from workflow_copilot.v1 import cases_pb2 as _cases_pb2
 from workflow_copilot.v1 import change_pb2 as _change_pb2
+from workflow_copilot.v1 import costs_pb2 as _costs_pb2
 from workflow_copilot.v1 import diagnostic_pb2 as _diagnostic_pb2
 from workflow_copilot.v1 import replay_pb2 as _replay_pb2
 import builtins as _builtins
@@ -203,7 +204,7 @@ class _HoldReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_HoldReason
     HOLD_REASON_UNPROVEN_REPLACEMENT: _HoldReason.ValueType  # 16
     """Code replaces model-driven blocks, and is SAME on too few runs with different inputs. See Saving.why_unproven."""
     HOLD_REASON_UNSAFE_FALLBACK: _HoldReason.ValueType  # 17
-    """If the new code failed half-way, its fallback could submit something a second time. See Saving.unsafe_fallbacks."""
+    """If the new code failed half-way, its fallback could submit something a second time. See Saving.why_unsafe."""
     HOLD_REASON_DIFFERS_ON_PAGES: _HoldReason.ValueType  # 18
     """On a run's recorded pages, its code does something else than the run did. See PageReplay.differs."""
 
@@ -251,7 +252,7 @@ accept it without `merge`.
 HOLD_REASON_UNPROVEN_REPLACEMENT: HoldReason.ValueType  # 16
 """Code replaces model-driven blocks, and is SAME on too few runs with different inputs. See Saving.why_unproven."""
 HOLD_REASON_UNSAFE_FALLBACK: HoldReason.ValueType  # 17
-"""If the new code failed half-way, its fallback could submit something a second time. See Saving.unsafe_fallbacks."""
+"""If the new code failed half-way, its fallback could submit something a second time. See Saving.why_unsafe."""
 HOLD_REASON_DIFFERS_ON_PAGES: HoldReason.ValueType  # 18
 """On a run's recorded pages, its code does something else than the run did. See PageReplay.differs."""
 Global___HoldReason: _TypeAlias = HoldReason  # noqa: Y015
@@ -419,7 +420,7 @@ class Proposal(_message.Message):
     @_builtins.property
     def saving(self) -> Global___Saving:
         """What the proposal saves, and how well that is proven. Absent unless code replaces blocks in which a model drove
-        the browser.
+        the browser, or such a block becomes a fallback.
         """
 
     def __init__(
@@ -549,33 +550,23 @@ Global___HeldWrite: _TypeAlias = HeldWrite  # noqa: Y015
 
 @_typing.final
 class Saving(_message.Message):
-    """What a proposal saves by replacing model-driven blocks with code. The figures are what those blocks took together in
-    one run, on average. The code's own time is not subtracted.
-    """
+    """What a proposal saves by replacing model-driven blocks with code, and how well that is proven."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     MESSAGE_FIELD_NUMBER: _builtins.int
     REPLACED_BLOCK_LABELS_FIELD_NUMBER: _builtins.int
     RUN_COUNT_FIELD_NUMBER: _builtins.int
-    SECONDS_FIELD_NUMBER: _builtins.int
-    MODEL_STEPS_FIELD_NUMBER: _builtins.int
-    TOKENS_FIELD_NUMBER: _builtins.int
+    COST_FIELD_NUMBER: _builtins.int
     SAME_RUN_COUNT_FIELD_NUMBER: _builtins.int
     DIFFERENT_INPUT_COUNT_FIELD_NUMBER: _builtins.int
     WHY_UNPROVEN_FIELD_NUMBER: _builtins.int
     FALLBACK_BLOCK_LABELS_FIELD_NUMBER: _builtins.int
-    UNSAFE_FALLBACKS_FIELD_NUMBER: _builtins.int
+    WHY_UNSAFE_FIELD_NUMBER: _builtins.int
     message: _builtins.str
     """The saving, for people."""
     run_count: _builtins.int
-    """How many stored runs the figures come from. If it is 0, there are no figures."""
-    seconds: _builtins.float
-    """The seconds that they took. Absent if no run recorded them."""
-    model_steps: _builtins.float
-    """The steps that Skyvern's model took in them. Absent if no run recorded them."""
-    tokens: _builtins.float
-    """The tokens that Skyvern's model read and wrote in them. Absent if no run recorded them."""
+    """How many stored runs `cost` comes from."""
     same_run_count: _builtins.int
     """How many good runs went through the replaced blocks, and are SAME with the code."""
     different_input_count: _builtins.int
@@ -587,11 +578,15 @@ class Saving(_message.Message):
         """The blocks that the code replaces, by their labels in base_yaml."""
 
     @_builtins.property
+    def cost(self) -> _costs_pb2.Cost:
+        """What those blocks took together in one run, on average. The code's own time is not subtracted."""
+
+    @_builtins.property
     def fallback_block_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The replaced blocks that stay in the workflow, to run if the code fails."""
 
     @_builtins.property
-    def unsafe_fallbacks(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+    def why_unsafe(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """For each of those that is not known to be safe to repeat, a sentence that says why."""
 
     def __init__(
@@ -600,31 +595,18 @@ class Saving(_message.Message):
         message: _builtins.str = ...,
         replaced_block_labels: _abc.Iterable[_builtins.str] | None = ...,
         run_count: _builtins.int = ...,
-        seconds: _builtins.float | None = ...,
-        model_steps: _builtins.float | None = ...,
-        tokens: _builtins.float | None = ...,
+        cost: _costs_pb2.Cost | None = ...,
         same_run_count: _builtins.int = ...,
         different_input_count: _builtins.int = ...,
         why_unproven: _builtins.str = ...,
         fallback_block_labels: _abc.Iterable[_builtins.str] | None = ...,
-        unsafe_fallbacks: _abc.Iterable[_builtins.str] | None = ...,
+        why_unsafe: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_model_steps", b"_model_steps", "_seconds", b"_seconds", "_tokens", b"_tokens", "model_steps", b"model_steps", "seconds", b"seconds", "tokens", b"tokens"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["cost", b"cost"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_model_steps", b"_model_steps", "_seconds", b"_seconds", "_tokens", b"_tokens", "different_input_count", b"different_input_count", "fallback_block_labels", b"fallback_block_labels", "message", b"message", "model_steps", b"model_steps", "replaced_block_labels", b"replaced_block_labels", "run_count", b"run_count", "same_run_count", b"same_run_count", "seconds", b"seconds", "tokens", b"tokens", "unsafe_fallbacks", b"unsafe_fallbacks", "why_unproven", b"why_unproven"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cost", b"cost", "different_input_count", b"different_input_count", "fallback_block_labels", b"fallback_block_labels", "message", b"message", "replaced_block_labels", b"replaced_block_labels", "run_count", b"run_count", "same_run_count", b"same_run_count", "why_unproven", b"why_unproven", "why_unsafe", b"why_unsafe"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType__model_steps: _TypeAlias = _typing.Literal["model_steps"]  # noqa: Y015
-    _WhichOneofArgType__model_steps: _TypeAlias = _typing.Literal["_model_steps", b"_model_steps"]  # noqa: Y015
-    _WhichOneofReturnType__seconds: _TypeAlias = _typing.Literal["seconds"]  # noqa: Y015
-    _WhichOneofArgType__seconds: _TypeAlias = _typing.Literal["_seconds", b"_seconds"]  # noqa: Y015
-    _WhichOneofReturnType__tokens: _TypeAlias = _typing.Literal["tokens"]  # noqa: Y015
-    _WhichOneofArgType__tokens: _TypeAlias = _typing.Literal["_tokens", b"_tokens"]  # noqa: Y015
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__model_steps) -> _WhichOneofReturnType__model_steps | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__seconds) -> _WhichOneofReturnType__seconds | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__tokens) -> _WhichOneofReturnType__tokens | None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Saving: _TypeAlias = Saving  # noqa: Y015
 

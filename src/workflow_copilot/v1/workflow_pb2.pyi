@@ -82,7 +82,9 @@ class _RefusalKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RefusalKi
     REFUSAL_KIND_REPLAY_STOPPED: _RefusalKind.ValueType  # 6
     """The replay hit a limit before it finished. The error reason is PUBLISH_REFUSED."""
     REFUSAL_KIND_DOES_LESS: _RefusalKind.ValueType  # 7
-    """Only with `strict`: a run that completed would do less. The error reason is PUBLISH_REFUSED."""
+    """Only with `strict`: a run that completed would do less, or its code differs on a run's recorded pages. The error
+    reason is PUBLISH_REFUSED.
+    """
     REFUSAL_KIND_MOVES_SECRET: _RefusalKind.ValueType  # 8
     """A placeholder would be filled with a secret that then goes to another host than in Skyvern's copy. The error
     reason is PUBLISH_REFUSED.
@@ -120,7 +122,9 @@ REFUSAL_KIND_BROKEN_RUN: RefusalKind.ValueType  # 5
 REFUSAL_KIND_REPLAY_STOPPED: RefusalKind.ValueType  # 6
 """The replay hit a limit before it finished. The error reason is PUBLISH_REFUSED."""
 REFUSAL_KIND_DOES_LESS: RefusalKind.ValueType  # 7
-"""Only with `strict`: a run that completed would do less. The error reason is PUBLISH_REFUSED."""
+"""Only with `strict`: a run that completed would do less, or its code differs on a run's recorded pages. The error
+reason is PUBLISH_REFUSED.
+"""
 REFUSAL_KIND_MOVES_SECRET: RefusalKind.ValueType  # 8
 """A placeholder would be filled with a secret that then goes to another host than in Skyvern's copy. The error
 reason is PUBLISH_REFUSED.

@@ -285,6 +285,11 @@ def test_workers_need_neither_grpc_nor_anthropic():
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "set()\n"
 
 
+def test_the_service_leaves_playwright_to_its_workers():
+    program = "import sys, workflow_copilot.server.app; print('playwright' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
+
+
 async def test_the_operator_can_switch_code_off(start):
     service = await start(simulate_code=False)
     answer = await service.conversion.DryRun(pb.DryRunRequest(yaml=SENDS))

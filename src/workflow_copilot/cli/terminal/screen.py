@@ -129,7 +129,7 @@ class Screen:
     def _saving(self, saving: Saving) -> None:
         if saving.message:
             self.note(f"Saving: {saving.message}", "bold")
-        self._list([(line, True) for line in filter(None, [saving.why_unproven, *saving.unsafe_fallbacks])])
+        self._list([(line, True) for line in filter(None, [saving.why_unproven, *saving.why_unsafe])])
 
     def _replay(self, report: ReplayReport) -> None:
         self.note(f"Replay: {report.summary}.", "bold red" if hold_reasons(report) else "bold")

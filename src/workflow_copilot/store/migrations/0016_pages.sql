@@ -3,7 +3,7 @@ CREATE TABLE run_chains (
     organization TEXT NOT NULL,
     run_id TEXT NOT NULL,
     chain BYTEA NOT NULL,  -- A packed Chain, or empty if the run has no pages.
-    why_none TEXT NOT NULL,
+    why_none TEXT NOT NULL,  -- Why it has none, or empty.
     create_time BIGINT NOT NULL,
     PRIMARY KEY (organization, run_id),
     FOREIGN KEY (organization, run_id) REFERENCES runs ON DELETE CASCADE
@@ -18,7 +18,7 @@ CREATE TABLE case_pages (
     name TEXT NOT NULL,
     organization TEXT NOT NULL,
     chat_id TEXT REFERENCES chats (id) ON DELETE CASCADE,  -- The chat that offers the file, until it is accepted.
-    digest TEXT NOT NULL,
+    digest TEXT NOT NULL,  -- The SHA-256 of content, in hex.
     content BYTEA NOT NULL,  -- Compressed with xz.
     PRIMARY KEY (workflow_id, name)
 );
