@@ -11,6 +11,7 @@ from tests.support.sketch import block, workflow
 from workflow_copilot.cli.commands.test import app
 from workflow_copilot.v1.cases_pb2 import UnrunReason, UpdateCasesRequest
 from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest
+from workflow_copilot.workflow import apply_edits, parse_edits
 
 ADD = block("add", "code", code="total = 1 + 1")
 CLICK = block("click", "code", code='await page.click("#pay")')
@@ -48,6 +49,14 @@ def test_code_that_its_pages_stop_has_run(tmp_path):
     (tmp_path / page_cases.NAME).write_text(page_cases.pages_text())
     result = CliRunner().invoke(app, [str(tmp_path)], catch_exceptions=False)
     assert result.exit_code == 1 and '"anna"' in result.stdout and "never ran" not in result.stdout
+
+
+def test_no_case_has_to_reach_the_block_that_keeps_the_last_page(tmp_path):
+    edited = apply_edits(workflow(CLICK), parse_edits([{"op": "keep_last_page"}]))
+    (tmp_path / "w.yaml").write_text(edited)
+    (tmp_path / "w.cases.yaml").write_text(f"cases:\n{REAL}")
+    result = CliRunner().invoke(app, [str(tmp_path), "--fail-on-unreached"], catch_exceptions=False)
+    assert result.exit_code == 0 and "keep_last_page" not in result.stdout
 
 
 def test_one_case_that_runs_the_code_is_enough(run):

@@ -181,6 +181,9 @@ def _other_clauses(report: ReplayReport, judged: int, why_no_pages: str) -> Iter
         lacking = sum(map(_lacks_pages, report.runs))
         why = f", {f'for {lacking:,} ' * (lacking < unknown)}since {why_no_pages}" if why_no_pages else ""
         yield f"cannot tell for {plural(unknown, 'run')}{why}"
+    # Without this, a right selector and a guess would have the same summary.
+    at_failures = (run.difference for run in report.runs if run.pages.source == PageSource.PAGE_SOURCE_FAILURE)
+    yield from map(_as_clause, dict.fromkeys(filter(None, at_failures)))
     good = [run for run in report.runs if run.verdict == SAME and run.completed]
     if failed := report.same_count - len(good):
         yield f"{plural(failed, 'failed run')} not fixed"
@@ -225,9 +228,13 @@ def _assumption_clauses(report: ReplayReport) -> Iterator[str]:
     of_runs = [one for run in report.runs if run.verdict != UNKNOWN for one in run.assumptions]
     of_cases = [case.assumption for case in report.cases if case.verdict == PASSED and not case.passed_before]
     found = list(dict.fromkeys(filter(None, of_runs + of_cases)))
-    yield from (one[0].lower() + one[1:].removesuffix(".") for one in found[:_NAMED_ASSUMPTIONS])
+    yield from map(_as_clause, found[:_NAMED_ASSUMPTIONS])
     if more := found[_NAMED_ASSUMPTIONS:]:
         yield f"and it rests on {plural(len(more), 'further assumption')}"
+
+
+def _as_clause(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:].removesuffix(".")
 
 
 def _before_too(runs: list[RunReplay]) -> str:

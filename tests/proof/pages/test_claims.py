@@ -37,6 +37,7 @@ from workflow_copilot.browser.chain import Chain, RecordedPage, Source, pack
 from workflow_copilot.browser.tokens import TYPED
 from workflow_copilot.proof.pages.judging import judge_each
 from workflow_copilot.proof.replay.judging import Candidate
+from workflow_copilot.proof.report import make_report
 from workflow_copilot.v1.replay_pb2 import PageSource
 from workflow_copilot.workflow import WorkflowText
 
@@ -321,14 +322,29 @@ def test_the_pages_of_a_failed_run_prove_no_fix(lines):
     assert (name(replay), replay.pages.differs, replay.pages.block_labels) == ("UNKNOWN", False, [])
 
 
-def test_the_page_of_a_failure_shows_only_what_a_selector_finds():
-    that_ran, text = (text_of(code([f'await page.click("{selector}")'])) for selector in ("#pay", "form button"))
+@pytest.mark.parametrize(
+    ("selectors", "tally"),
+    [
+        (["form button"], "the changed selector finds exactly one element"),
+        (["#no-such-button"], "the changed selector finds nothing"),
+        (["dd"], "the changed selector finds 2 elements"),
+        (["#no-such-button", "form button"], "1 of 2 changed selectors finds exactly one element"),
+    ],
+)
+def test_the_page_of_a_failure_shows_only_what_a_changed_selector_finds(selectors, tally):
+    that_ran, text = (
+        text_of(code([f'await page.click("{selector}")\n' for selector in ("h1", *middle, "#on-the-next-page")]))
+        for middle in (["#pay"], selectors)
+    )
     page = RecordedPage(block="fast", url=f"{SITE}/invoices/INV-1002", html=invoice("INV-1002"))
     recorded = RecordedRun(number="INV-1002", password=PASSWORD).block("fast", "code", status="failed")
     chain = Chain(source=Source.FAILURE, pages=(page,))
     replay = on_pages(text, recorded, that_ran, as_run(recorded, status="failed"), chain)
     assert (name(replay), replay.pages.source) == ("UNKNOWN", PageSource.PAGE_SOURCE_FAILURE)
-    assert "Pay" in replay.reason and "Only a test run" in replay.reason and not replay.pages.block_labels
+    assert "Only a test run" in replay.reason and not replay.pages.block_labels
+    assert ("Pay" in replay.reason) == ("form button" in selectors) and "next-page" not in replay.reason
+    assert replay.pages.code_line == 1 + len(selectors)
+    assert make_report([replay], 1, [], stopped_early=False).summary.endswith(f"where the run failed, {tally}")
 
 
 # Test runs

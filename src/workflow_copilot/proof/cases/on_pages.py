@@ -65,7 +65,8 @@ def run_on_pages(
     if case.is_from_a_failure and (fault.unknown or not world.began_at):
         # The run never saw what a fix leads to. So unless the pages show it to be wrong, its success is assumed.
         judged, seen = run_case(workflow, case, run_code=run_code), world.playback.sightings[-MAX_SIGHTINGS:]
-        why = "; ".join(one.sentence for one in seen) or fault.unknown
+        found = "; ".join(one.sentence for one in seen)
+        why = f"only the page where the run failed was kept, and there {found}" if seen else fault.unknown
         note = f"Its pages do not show that the code works: {why}." if world.began_at else ""
         return replace(judged, assumption=f"{judged.assumption} {note}".strip())
     # What else differs mostly follows from the fault, and would bury it.

@@ -17,6 +17,8 @@ from workflow_copilot.workers.cache import KEEP_SECONDS
 from workflow_copilot.workers.pool import MEMORY_BYTES, CapExceeded, WorkerDied, Workers
 from workflow_copilot.workflow import SourceError, WorkflowText
 from workflow_copilot.workflow.model.analysis import Analysis
+from workflow_copilot.workflow.model.last_page import is_keeper
+from workflow_copilot.workflow.model.parts import Block
 from workflow_copilot.workflow.simulation.cases.judging import (
     Difference,
     JudgedCase,
@@ -144,8 +146,10 @@ def _read_suite(suite: Suite) -> SuiteResult:
         errors = suite.workflow.errors_except_form
         result = SuiteResult([], [Mistake(e.line, e.column, f"{e.message} [{e.rule}]") for e in errors])
         if not errors:
-            result.places = _places(workflow)
-            result.code_blocks = [Place(code.label, None, workflow.line_of(code)) for code in workflow.of_type("code")]
+            # The simulator leaves out the block that keeps the last page, so no case could reach it.
+            blocks = [block for block in workflow.blocks if not is_keeper(block)]
+            result.places = _places(workflow, blocks)
+            result.code_blocks = [Place(one.label, None, workflow.line_of(one)) for one in blocks if one.type == "code"]
     redact = _redactor_of(suite)
     try:
         listed = _listed(suite.cases)
@@ -255,10 +259,10 @@ def _mistake(error: CaseError, redact: Redact) -> Mistake:
     return Mistake(error.line, error.column, redact(where + error.message))
 
 
-def _places(workflow: Analysis) -> list[Place]:
+def _places(workflow: Analysis, blocks: list[Block]) -> list[Place]:
     line_of = workflow.line_of
     places = []
-    for block in workflow.blocks:
+    for block in blocks:
         places.append(Place(block.label, None, line_of(block)))
         places += [Place(block.label, index, line_of(branch)) for index, branch in enumerate(block.branches or ())]
     return places

@@ -101,11 +101,22 @@ class _Verdict:
         if self._world.chain.source is not Source.FAILURE:
             return None
         step, seen = self._on_pages[-1], self._world.playback.sightings
-        told = sorted(seen, key=lambda one: one.count != 1)[:NAMED_SIGHTINGS]
-        found = "; ".join(f"at line {one.line} of its code, {one.sentence}" for one in told) or "no selector was tried"
+        # The other selectors are mostly for earlier or later pages, so that they find nothing here is no news.
+        new_lines = self._new_lines(step)
+        changed = [one for one in seen if one.line in new_lines]
+        told = sorted(changed or seen, key=lambda one: one.count != 1)
+        found = "; ".join(f"at line {one.line} of its code, {one.sentence}" for one in told[:NAMED_SIGHTINGS])
         self._point_at(step, told[0].line if told else 0, self._world.playback.url)
-        reason = f"On the page where the run failed, {self._page}: {found}. Only a test run can show more."
-        return Claim(UNKNOWN, self._now, reason, step)
+        tally = _tally([one.count for one in told], "changed selector" if changed else "selector")
+        divergence = Divergence(f"On the page where the run failed, {tally}.", now=step)
+        reason = f"That page is {self._page}{f': {found}' * bool(found)}. Only a test run can show more."
+        return Claim(UNKNOWN, self._now, reason, step, divergence=divergence)
+
+    def _new_lines(self, step: Step) -> set[int]:
+        """Find the numbers of the lines of a step's code that the text which ran did not have."""
+        old = {line.strip() for block in self._then.workflow.blocks for line in block.text("code").splitlines()}
+        lines = self._now.block(step).text("code").split("\n")
+        return {number for number, line in enumerate(lines, 1) if line.strip() not in old}
 
     def _first_departure(self) -> Claim | None:
         """Find the first step that fails on the pages or leaves them, and give the verdict that follows from it."""
@@ -260,6 +271,16 @@ class _Verdict:
         """Write the line and the page that the verdict is about, as the start of a clause."""
         line, url = self._pages.code_line, self._page
         return f"at line {line} of its code, " * bool(line) + f"on {url}, " * bool(url)
+
+
+def _tally(counts: list[int], noun: str) -> str:
+    """Say what selectors find, given each one's count. This quotes nothing, since a summary repeats it."""
+    if not counts:
+        return "no selector was tried"
+    if len(counts) > 1:
+        unique = counts.count(1)
+        return f"{unique} of {len(counts)} {noun}s {'finds' if unique == 1 else 'find'} exactly one element"
+    return f"the {noun} finds " + {0: "nothing", 1: "exactly one element"}.get(counts[0], f"{counts[0]:,} elements")
 
 
 def _assumed(world: PagedResponses) -> Iterator[str]:
