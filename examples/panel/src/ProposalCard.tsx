@@ -1,7 +1,7 @@
 import { CaseVerdict } from "../gen/workflow_copilot/v1/cases_pb";
 import { type Diagnostic, Severity } from "../gen/workflow_copilot/v1/diagnostic_pb";
 import { type PartialTest, type Proposal, ProposalState, Verification } from "../gen/workflow_copilot/v1/proposal_pb";
-import { ApartReason, type ReplayReport, ReplayVerdict } from "../gen/workflow_copilot/v1/replay_pb";
+import { ExclusionReason, type ReplayReport, ReplayVerdict } from "../gen/workflow_copilot/v1/replay_pb";
 import type { Conversation } from "./conversation";
 
 export function ProposalCard({ chat, proposal }: { chat: Conversation; proposal: Proposal }) {
@@ -114,7 +114,7 @@ function PartlyTested({ test }: { test: PartialTest }) {
 /** What the change would have done in the runs that really happened, and in the saved cases. */
 function Replay({ report }: { report: ReplayReport }) {
   // Beside what recorded pages showed, the summary's count of the runs without pages is enough.
-  const runs = [...report.runs, ...report.runsApart]
+  const runs = [...report.runs, ...report.excludedRuns]
     .filter((run) => run.verdict !== ReplayVerdict.SAME)
     .filter((run) => !(report.pageRunCount && run.verdict === ReplayVerdict.UNKNOWN && run.needsPages && !run.pages));
   const cases = report.cases.filter((result) => result.verdict !== CaseVerdict.PASSED);
@@ -130,8 +130,8 @@ function Replay({ report }: { report: ReplayReport }) {
           <li key={runId}>
             <span class="tag">{ReplayVerdict[verdict]?.toLowerCase()}</span> {runId}
             {pages?.line ? `, line ${pages.line}` : ""}
-            {pages?.apartReason === ApartReason.SITE_CHANGED && " (from before the site changed)"}
-            {pages?.apartReason === ApartReason.OTHER_DRAFT && " (a test of another draft)"}
+            {pages?.exclusionReason === ExclusionReason.SITE_CHANGED && " (from before the site changed)"}
+            {pages?.exclusionReason === ExclusionReason.OTHER_DRAFT && " (a test of another draft)"}
             {[difference, reason, ...assumptions].filter(Boolean).map((sentence) => (
               <small>{sentence}</small>
             ))}

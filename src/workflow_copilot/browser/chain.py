@@ -82,6 +82,24 @@ class Chain(_Stored):
     """For each token that stands for a secret, where the run got that secret: a variable such as `login.password`."""
 
 
+def without_executions(chain: Chain, executions: set[tuple[str, int]]) -> tuple[Chain, set[int]]:
+    """Take out the pages of some blocks' executions, so that code which failed can be run on those of its fallback.
+
+    Also returns the new positions of the pages that came next, unless one was opened afresh at its own address.
+    """
+    pages: list[RecordedPage] = []
+    resumed, is_next = set(), False
+    for page in chain.pages:
+        if (page.block, page.execution) in executions:
+            is_next = True
+            continue
+        if is_next and page.goto != page.url:
+            resumed.add(len(pages))
+        pages.append(page.model_copy(update={"follows_gap": False}) if is_next else page)
+        is_next = False
+    return (chain.model_copy(update={"pages": tuple(pages)}), resumed) if pages else (chain, set())
+
+
 def to_json(chain: Chain, indent: int | None = None) -> str:
     """Write a chain in its stored format, which always names its version."""
     fields = {"format": chain.format} | chain.model_dump(mode="json", exclude_defaults=True)

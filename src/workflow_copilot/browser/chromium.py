@@ -21,6 +21,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from ada_url import URL
 
 from workflow_copilot.workers.main import data_size, memory_cap
+from workflow_copilot.workers.pool import CapExceeded, WorkerDied, Workers
 
 if TYPE_CHECKING:
     from playwright.async_api import Browser, Page, Playwright, Route
@@ -198,5 +199,15 @@ def open_tab() -> Tab:
 
 
 def start() -> None:
-    """Start Chromium, as a job of its own, so that a replay's time limit need not cover that. Raises NoBrowser."""
+    """Start this process's Chromium. Raises NoBrowser."""
     open_tab()
+
+
+async def start_in(browsers: Workers) -> None:
+    """Start Chromium in a worker, as a job of its own, so that no replay's time limit covers that. Raises NoBrowser."""
+    if why := why_unavailable():
+        raise NoBrowser(why)
+    try:
+        await browsers.run(start)
+    except (CapExceeded, WorkerDied) as error:
+        raise NoBrowser(f"Chromium did not start ({error})") from None

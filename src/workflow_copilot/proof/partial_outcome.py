@@ -20,7 +20,7 @@ from workflow_copilot.v1.proposal_pb2 import PartialTest
 from workflow_copilot.workflow.compare.destinations import Destinations
 from workflow_copilot.workflow.model.analysis import Analysis
 from workflow_copilot.workflow.model.blocks import BROWSER_TYPES
-from workflow_copilot.workflow.model.blocks.effects import drives_the_browser
+from workflow_copilot.workflow.model.blocks.effects import uses_browser
 from workflow_copilot.workflow.secrets.redact import Redactor
 from workflow_copilot.workflow.simulation.dry_run import SECONDS
 from workflow_copilot.workflow.simulation.simulator import simulate
@@ -169,7 +169,7 @@ def _write_missed_later(run: Run, workflow: Analysis, held: set[str]) -> str:
     """Find a held-back write that a later block may have looked for, as it went to the same host. Returns its label."""
     destinations = Destinations(workflow)
     browsed = {host for block in workflow.of_type(*BROWSER_TYPES) for host in destinations.of(block)}
-    hosts = {block.label: browsed if drives_the_browser(block) else destinations.of(block) for block in workflow.blocks}
+    hosts = {block.label: browsed if uses_browser(block) else destinations.of(block) for block in workflow.blocks}
     written: dict[str, str] = {}
     trigger = ""  # What another workflow does is not known, so any block with a host may have looked for it.
     for block in run.blocks:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from workflow_copilot.text import one_line, plural
 from workflow_copilot.v1.cases_pb2 import CaseResult, CaseVerdict
 from workflow_copilot.v1.proposal_pb2 import HoldReason
-from workflow_copilot.v1.replay_pb2 import ApartReason, PageSource, ReplayReport, ReplayVerdict, RunReplay
+from workflow_copilot.v1.replay_pb2 import ExclusionReason, PageSource, ReplayReport, ReplayVerdict, RunReplay
 from workflow_copilot.v1.workflow_pb2 import RefusalKind
 
 SAME, CHANGED = ReplayVerdict.REPLAY_VERDICT_SAME, ReplayVerdict.REPLAY_VERDICT_CHANGED
@@ -22,9 +22,9 @@ LINE_CHARS = 1200
 
 _BREAKS, _DOES_LESS = HoldReason.HOLD_REASON_BREAKS_PAST_RUNS, HoldReason.HOLD_REASON_DOES_LESS
 _DIFFERS, _STOPPED = HoldReason.HOLD_REASON_DIFFERS_ON_PAGES, HoldReason.HOLD_REASON_REPLAY_STOPPED
-_APART = {
-    ApartReason.APART_REASON_SITE_CHANGED: "from before the site changed",
-    ApartReason.APART_REASON_OTHER_DRAFT: "of another draft",
+_WHY_EXCLUDED = {
+    ExclusionReason.EXCLUSION_REASON_SITE_CHANGED: "from before the site changed",
+    ExclusionReason.EXCLUSION_REASON_OTHER_DRAFT: "of another draft",
 }
 _WORST_FIRST = [BROKEN, CHANGED, UNKNOWN, FIXED, SAME]
 _NAMED_BLOCKS = 3
@@ -44,7 +44,7 @@ def make_report(
 
     `tests` are the verdicts on test runs. `why_no_pages` says why page code could be replayed on no run, if it is so.
     """
-    runs = [run for run in (*verdicts, *tests) if not run.pages.apart_reason]
+    runs = [run for run in (*verdicts, *tests) if not run.pages.exclusion_reason]
     counts = Counter(run.verdict for run in runs)
     report = ReplayReport(
         runs=sorted(runs, key=lambda run: (not _is_harmed(run), _WORST_FIRST.index(run.verdict), not run.does_less)),
@@ -55,7 +55,7 @@ def make_report(
         broken_count=counts[BROKEN],
         unknown_count=counts[UNKNOWN],
         page_run_count=sum(run.HasField("pages") for run in runs),
-        runs_apart=[run for run in (*verdicts, *tests) if run.pages.apart_reason],
+        excluded_runs=[run for run in (*verdicts, *tests) if run.pages.exclusion_reason],
         stored_run_count=stored_run_count,
         stopped_early=stopped_early or any(run.stopped for run in runs) or any(case.stopped for case in cases),
         cases=bounded_cases(cases),
@@ -73,7 +73,7 @@ def make_report(
 
 def is_empty(report: ReplayReport) -> bool:
     """Whether the workflow had neither runs nor cases to try the text on."""
-    return not (report.stored_run_count or report.runs or report.runs_apart or report.cases)
+    return not (report.stored_run_count or report.runs or report.excluded_runs or report.cases)
 
 
 def tried_on_pages(report: ReplayReport) -> set[str]:
@@ -157,7 +157,7 @@ def details(report: ReplayReport) -> list[str]:
     """Write the lines that go under the summary: cases that do not pass, and then runs, the worst first."""
     told = [run for run in report.runs if run.verdict != SAME or run.assumptions]
     runs = _run_lines(run for run in told if not (_lacks_pages(run) and _pages_decided(report)))
-    return case_lines(report.cases) + runs + _run_lines(run for run in report.runs_apart if run.verdict != SAME)
+    return case_lines(report.cases) + runs + _run_lines(run for run in report.excluded_runs if run.verdict != SAME)
 
 
 def _harm_clauses(report: ReplayReport) -> Iterator[str]:
@@ -199,9 +199,9 @@ def _other_clauses(report: ReplayReport, judged: int, why_no_pages: str) -> Iter
         yield f"{plural(unchanged, 'good run')} unchanged"
     if without_pages:
         yield f"its page code was not tried on {plural(without_pages, 'other run')}"
-    for reason, words in _APART.items():
-        if apart := sum(run.pages.apart_reason == reason for run in report.runs_apart):
-            yield f"{plural(apart, 'run')} {words} not counted"
+    for reason, words in _WHY_EXCLUDED.items():
+        if excluded := sum(run.pages.exclusion_reason == reason for run in report.excluded_runs):
+            yield f"{plural(excluded, 'run')} {words} not counted"
     if judged < report.stored_run_count and not report.stopped_early:
         yield f"{covered}, chosen for variety"
 
@@ -254,7 +254,7 @@ def _run_lines(runs: Iterable[RunReplay]) -> list[str]:
     groups: dict[object, list[RunReplay]] = {}
     for run in runs:
         place = (run.block_label, run.failed_block_label) if run.block_label else run.reason
-        pages = run.HasField("pages"), run.pages.code_line, run.pages.apart_reason
+        pages = run.HasField("pages"), run.pages.code_line, run.pages.exclusion_reason
         groups.setdefault((run.verdict, _harm(run), run.already_broken, place, pages, *run.assumptions), []).append(run)
     return _first_lines([_run_line(group[0], len(group) - 1) for group in groups.values()], MAX_RUN_LINES)
 
@@ -262,7 +262,7 @@ def _run_lines(runs: Iterable[RunReplay]) -> list[str]:
 def _run_line(run: RunReplay, others: int) -> str:
     verdict = ReplayVerdict.Name(run.verdict).removeprefix("REPLAY_VERDICT_") + (", does less," * run.does_less)
     which = run.run_id + (f" and {others:,} more" if others else "")
-    which += f" ({_APART[run.pages.apart_reason]})" if run.pages.apart_reason in _APART else ""
+    which += f" ({_WHY_EXCLUDED[run.pages.exclusion_reason]})" if run.pages.exclusion_reason in _WHY_EXCLUDED else ""
     which += f", line {line}" if (line := run.pages.line or run.line) else ""
     old = "That was so before this change too." if run.already_broken else ""
     return " ".join(filter(None, [f"{verdict} {which}:", run.difference, run.reason, *run.assumptions, old]))

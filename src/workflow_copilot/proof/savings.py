@@ -96,6 +96,7 @@ def doubts(saving: Saving) -> list[str]:
 
 
 def find_replacement(base: WorkflowText, text: WorkflowText) -> Replacement | None:
+    """Find the model-driven blocks that `text` replaces with code or makes fallbacks, or None if there are none."""
     old, new = base.workflow_or_empty, text.workflow_or_empty
     code, behind = changed_page_code(base, text), fallbacks(new)
     if not (code or behind):

@@ -13,7 +13,7 @@ from workflow_copilot.skyvern.capture import ending
 from workflow_copilot.skyvern.chain_steps import Step
 from workflow_copilot.skyvern.client import Skyvern, is_skyvern_error
 from workflow_copilot.store import Tx, chains, runs, workflows
-from workflow_copilot.store.chains import Kept as Kept
+from workflow_copilot.store.chains import RunChain as RunChain
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.errors_pb2 import ErrorReason
@@ -30,7 +30,9 @@ _TOO_LARGE = "its pages are too large to keep"
 _NOT_STORED = "the run is no longer stored"
 
 
-async def get(resources: Resources, organization: Organization, run_ids: Sequence[str], seconds: float) -> list[Kept]:
+async def get(
+    resources: Resources, organization: Organization, run_ids: Sequence[str], seconds: float
+) -> list[RunChain]:
     """Return the chain of each run, or why it has none. Those not stored yet are fetched, for at most `seconds`."""
     found = await resources.database.read(chains.find, organization.name, list(run_ids))
 
@@ -40,7 +42,7 @@ async def get(resources: Resources, organization: Organization, run_ids: Sequenc
         except ServiceError as error:
             if not is_skyvern_error(error):
                 raise
-            found[run_id] = Kept(run_id, why_none=f"its pages could not be read ({error.message})")
+            found[run_id] = RunChain(run_id, why_none=f"its pages could not be read ({error.message})")
 
     why_not = "Skyvern did not give its pages in time"
     if wanted := [run_id for run_id in dict.fromkeys(run_ids) if run_id not in found]:
@@ -52,7 +54,7 @@ async def get(resources: Resources, organization: Organization, run_ids: Sequenc
             if error.reason != ErrorReason.ERROR_REASON_SKYVERN_NOT_CONFIGURED:
                 raise
             why_not = "the organization is not connected to Skyvern, which has the pages"
-    return [found.get(run_id) or Kept(run_id, why_none=why_not) for run_id in run_ids]
+    return [found.get(run_id) or RunChain(run_id, why_none=why_not) for run_id in run_ids]
 
 
 async def sample(resources: Resources, organization: Organization, run_ids: Sequence[str], limit: int) -> list[str]:
@@ -70,19 +72,19 @@ async def _sample(tx: Tx, organization: str, run_ids: list[str], limit: int) -> 
     return list(dict.fromkeys([*by_inputs.values(), *candidates, *run_ids]))[:limit]
 
 
-async def _fetch_and_store(resources: Resources, organization: str, skyvern: Skyvern, run_id: str) -> Kept:
+async def _fetch_and_store(resources: Resources, organization: str, skyvern: Skyvern, run_id: str) -> RunChain:
     stored, ran, quoted = await resources.database.read(_read_run, organization, run_id)
     if stored is None or stored.run.status not in ENDED:
-        return Kept(run_id, why_none="the run has not ended" if stored else _NOT_STORED)
+        return RunChain(run_id, why_none="the run has not ended" if stored else _NOT_STORED)
     texts = {text: resources.text(organization, text) for text in quoted}
     try:
         kept = await _fetch(resources, skyvern, stored.run, texts.get(ran or ""), list(texts.values()))
     except CapExceeded:
-        kept = Kept(run_id, why_none=_TOO_LARGE)
+        kept = RunChain(run_id, why_none=_TOO_LARGE)
     except WorkerDied:
-        return Kept(run_id, why_none="its pages could not be read")
+        return RunChain(run_id, why_none="its pages could not be read")
     is_stored = await resources.database.write(chains.put, organization, kept, stored.content_hash)
-    return kept if is_stored else Kept(run_id, why_none=_NOT_STORED)
+    return kept if is_stored else RunChain(run_id, why_none=_NOT_STORED)
 
 
 async def _read_run(tx: Tx, organization: str, run_id: str) -> tuple[runs.StoredRun | None, str | None, set[str]]:
@@ -96,9 +98,9 @@ async def _read_run(tx: Tx, organization: str, run_id: str) -> tuple[runs.Stored
 
 async def _fetch(
     resources: Resources, skyvern: Skyvern, run: Run, ran: WorkflowText | None, texts: list[WorkflowText]
-) -> Kept:
+) -> RunChain:
     if not (found := await skyvern.get_run_with_timeline(run.run_id, run.engine_workflow_id)):
-        return Kept(run.run_id, why_none="Skyvern does not have the run")
+        return RunChain(run.run_id, why_none="Skyvern does not have the run")
     state, timeline = found
     folded = fold(state, timeline)
     failed = None if run.copilot_test else failed_block(run)
@@ -110,13 +112,15 @@ async def _fetch(
     return await resources.workers.run(_build, recording, run, texts, source)
 
 
-def _build(recording: in_skyvern.Recording, run: Run, texts: list[WorkflowText], source: Source) -> Kept:
+def _build(recording: in_skyvern.Recording, run: Run, texts: list[WorkflowText], source: Source) -> RunChain:
     known = secrets_of(run, results_of(run)) | redactor_for(texts).values
     inputs = parse(run.inputs_json)
     chain = in_skyvern.build(
         recording, known, inputs if isinstance(inputs, dict) else {}, list(run.typed_passwords), source
     )
     if not any(page.html for page in chain.pages):
-        return Kept(run.run_id, why_none=chain.pages[0].missing if chain.pages else "the run opened no page")
+        return RunChain(run.run_id, why_none=chain.pages[0].missing if chain.pages else "the run opened no page")
     packed = pack(chain)
-    return Kept(run.run_id, packed) if len(packed) <= MAX_PACKED_BYTES else Kept(run.run_id, why_none=_TOO_LARGE)
+    return (
+        RunChain(run.run_id, packed) if len(packed) <= MAX_PACKED_BYTES else RunChain(run.run_id, why_none=_TOO_LARGE)
+    )

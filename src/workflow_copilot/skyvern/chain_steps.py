@@ -65,6 +65,8 @@ def find_steps(timeline: list[Json], folded: list[Json], artifacts: list[Json], 
 
 
 class _Finder:
+    """Collects the `steps` of a run, as it is given each execution of a block in order."""
+
     def __init__(self, timeline: list[Json], artifacts: list[Json], ran: WorkflowText | None) -> None:
         self.steps: list[Step] = []
         self._written: dict[str, Block] = ran.workflow_or_empty.by_label if ran else {}

@@ -21,7 +21,7 @@ from workflow_copilot.json_input import Json
 from workflow_copilot.skyvern.documents import Unsendable
 from workflow_copilot.workflow import Source
 from workflow_copilot.workflow.model.analysis import Analysis, Timing
-from workflow_copilot.workflow.model.blocks.effects import drives_the_browser, sends_files_on, writes
+from workflow_copilot.workflow.model.blocks.effects import sends_files_on, uses_browser, writes
 from workflow_copilot.workflow.model.graph import Graph, never_goes_on
 from workflow_copilot.workflow.model.parts import NEXT, Block, Part
 from workflow_copilot.workflow.model.references import names_used
@@ -68,19 +68,7 @@ class Plan:
 def restrict(document: Json, reach: Reach) -> Plan:
     """Change a workflow without errors, in place, so that it goes no further than `reach`. Raises Unsendable."""
     workflow = Analysis(Source(""), document)
-    for label in filter(None, [reach.stop_after, *(label for label in reach.send if label != EVERY_WRITE)]):
-        if label not in workflow.by_label:
-            raise Unsendable(f"there is no block {quote(label)}{advice(nearest(label, workflow.by_label))}")
-    last = workflow.by_label.get(reach.stop_after)
-    beyond = {block for block in workflow.blocks if last and not _is_on_the_way(workflow, block, last)}
-    sent = {block for block in workflow.blocks if {block.label, EVERY_WRITE} & set(reach.send)} - beyond
-    held = [block for block in workflow.blocks if writes(block) and block not in sent]
-    if trigger := next((block for block in workflow.of_type("workflow_trigger") if block in sent), None):
-        raise Unsendable(
-            f"{trigger} would start a real run of another workflow, "
-            "with that workflow's own webhook, retries and saved browser"
-        )
-
+    last, beyond, held = _out_of_reach(workflow, reach)
     stand_ins = [block for block in held if not sends_files_on(block)]
     needing = _needing_answers(workflow, stand_ins)
     one_pass = [block for block, source in needing.items() if _can_make_one_pass(workflow, block, source)]
@@ -106,13 +94,27 @@ def restrict(document: Json, reach: Reach) -> Plan:
     for block in filter(sends_files_on, held):
         block.data["download_target"] = "website"
     for block in one_pass:
-        condition = block.data["condition"]
-        condition["expression"] = (
-            f"{{{{ current_index == 0 and ({condition['expression'].strip()[2:-2].strip('-+')}) }}}}"
-        )
+        _limit_to_one_pass(block.data["condition"])
     for block in stand_ins:
         _make_stand_in(block.data)
     return plan
+
+
+def _out_of_reach(workflow: Analysis, reach: Reach) -> tuple[Block | None, set[Block], list[Block]]:
+    """Return the block to stop after, those that do not lead to it, and the writes to hold back. Raises Unsendable."""
+    for label in filter(None, [reach.stop_after, *(label for label in reach.send if label != EVERY_WRITE)]):
+        if label not in workflow.by_label:
+            raise Unsendable(f"there is no block {quote(label)}{advice(nearest(label, workflow.by_label))}")
+    last = workflow.by_label.get(reach.stop_after)
+    beyond = {block for block in workflow.blocks if last and not _is_on_the_way(workflow, block, last)}
+    sent = {block for block in workflow.blocks if {block.label, EVERY_WRITE} & set(reach.send)} - beyond
+    held = [block for block in workflow.blocks if writes(block) and block not in sent]
+    if trigger := next((block for block in workflow.of_type("workflow_trigger") if block in sent), None):
+        raise Unsendable(
+            f"{trigger} would start a real run of another workflow, "
+            "with that workflow's own webhook, retries and saved browser"
+        )
+    return last, beyond, held
 
 
 def _is_on_the_way(workflow: Analysis, block: Block, last: Block) -> bool:
@@ -150,7 +152,7 @@ def _results_read(workflow: Analysis, block: Block) -> list[Block]:
 def _can_be_skipped(block: Block) -> bool:
     """Whether a run can go on without a block. It must not get past a guard that might have ended it."""
     is_guard = block.type in ("terminate", "human_interaction") or _RAISES.search(block.text("code"))
-    return not (is_guard or block.body or block.branches or drives_the_browser(block))
+    return not (is_guard or block.body or block.branches or uses_browser(block))
 
 
 def _can_make_one_pass(workflow: Analysis, block: Block, source: Block) -> bool:
@@ -195,6 +197,11 @@ def _links(graph: Graph) -> Iterator[tuple[Part | None, Block | None]]:
                 yield link, graph.target.get(link)
             elif target := graph.target.get(link) or graph.target.get(block):  # That is where the branches meet.
                 yield link, target
+
+
+def _limit_to_one_pass(condition: Json) -> None:
+    expression = condition["expression"].strip()[2:-2].strip("-+")
+    condition["expression"] = f"{{{{ current_index == 0 and ({expression}) }}}}"
 
 
 def _make_stand_in(block: Json) -> None:

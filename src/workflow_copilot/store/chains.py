@@ -10,7 +10,9 @@ NONE_MICROS = 24 * 3600 * 10**6
 """How long it is believed that a run has no pages. By then the organization may be connected to another Skyvern."""
 
 
-class Kept(NamedTuple):
+class RunChain(NamedTuple):
+    """A run's chain of pages, or why it has none."""
+
     run_id: str
     packed: bytes = b""
     """The chain, as `browser.chain.pack` wrote it. It is empty if there is none."""
@@ -21,10 +23,10 @@ class Kept(NamedTuple):
 _CURRENT = "organization = $1 AND run_id {in $2} AND (why_none = '' OR create_time > $3)"
 
 
-async def find(tx: Tx, organization: str, run_ids: list[str]) -> dict[str, Kept]:
+async def find(tx: Tx, organization: str, run_ids: list[str]) -> dict[str, RunChain]:
     sql = f"SELECT run_id, chain, why_none FROM run_chains WHERE {_CURRENT}"
     rows = await tx.all(sql, organization, run_ids, now_micros() - NONE_MICROS)
-    return {row["run_id"]: Kept(row["run_id"], row["chain"], row["why_none"]) for row in rows}
+    return {row["run_id"]: RunChain(row["run_id"], row["chain"], row["why_none"]) for row in rows}
 
 
 async def without_pages(tx: Tx, organization: str, run_ids: list[str]) -> set[str]:
@@ -42,7 +44,7 @@ async def latest_tests(tx: Tx, organization: str, workflow_id: str, limit: int) 
     return [row["id"] for row in await tx.all(sql, organization, workflow_id, limit)]
 
 
-async def put(tx: Tx, organization: str, kept: Kept, content_hash: str) -> bool:
+async def put(tx: Tx, organization: str, kept: RunChain, content_hash: str) -> bool:
     """Store a run's chain, or that it has none, and erase its workflow's oldest chains beyond the limit.
 
     Returns False, with nothing stored, if the run is gone or no longer has `content_hash`.

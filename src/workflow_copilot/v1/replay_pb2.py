@@ -25,23 +25,23 @@ _sym_db = _symbol_database.Default()
 from workflow_copilot.v1 import cases_pb2 as workflow__copilot_dot_v1_dot_cases__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n workflow_copilot/v1/replay.proto\x12\x13workflow_copilot.v1\x1a\x1fworkflow_copilot/v1/cases.proto\"\x80\x03\n\x0cReplayReport\x12,\n\x04runs\x18\x01 \x03(\x0b\x32\x1e.workflow_copilot.v1.RunReplay\x12\x0f\n\x07summary\x18\x02 \x01(\t\x12\x12\n\nsame_count\x18\x03 \x01(\r\x12\x15\n\rchanged_count\x18\x04 \x01(\r\x12\x13\n\x0b\x66ixed_count\x18\x05 \x01(\r\x12\x14\n\x0c\x62roken_count\x18\x06 \x01(\r\x12\x15\n\runknown_count\x18\x07 \x01(\r\x12\x18\n\x10stored_run_count\x18\x08 \x01(\r\x12\x15\n\rstopped_early\x18\t \x01(\x08\x12.\n\x05\x63\x61ses\x18\n \x03(\x0b\x32\x1f.workflow_copilot.v1.CaseResult\x12\x17\n\x0f\x64oes_less_count\x18\x0b \x01(\r\x12\x16\n\x0epage_run_count\x18\x0c \x01(\r\x12\x32\n\nruns_apart\x18\r \x03(\x0b\x32\x1e.workflow_copilot.v1.RunReplay\"\xf6\x02\n\tRunReplay\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x33\n\x07verdict\x18\x02 \x01(\x0e\x32\".workflow_copilot.v1.ReplayVerdict\x12\x11\n\tcompleted\x18\x03 \x01(\x08\x12\x13\n\x0b\x62lock_label\x18\x04 \x01(\t\x12\x0c\n\x04line\x18\x05 \x01(\r\x12\x12\n\ndifference\x18\x06 \x01(\t\x12\x0e\n\x06reason\x18\x07 \x01(\t\x12\x1a\n\x12\x66\x61iled_block_label\x18\x08 \x01(\t\x12\x13\n\x0b\x61ssumptions\x18\t \x03(\t\x12\x16\n\x0e\x61lready_broken\x18\n \x01(\x08\x12\x11\n\tdoes_less\x18\x0b \x01(\x08\x12\x0f\n\x07stopped\x18\x0c \x01(\x08\x12\x13\n\x0bneeds_pages\x18\r \x01(\x08\x12.\n\x05pages\x18\x0e \x01(\x0b\x32\x1f.workflow_copilot.v1.PageReplay\x12\x18\n\x10recorded_as_code\x18\x0f \x01(\x08\"\xf6\x01\n\nPageReplay\x12/\n\x06source\x18\x01 \x01(\x0e\x32\x1f.workflow_copilot.v1.PageSource\x12\x14\n\x0c\x62lock_labels\x18\x02 \x03(\t\x12\x0f\n\x07\x64iffers\x18\x03 \x01(\x08\x12\x15\n\rblocks_differ\x18\x04 \x01(\x08\x12\x11\n\tcode_line\x18\x05 \x01(\r\x12\x0c\n\x04line\x18\x06 \x01(\r\x12\x0b\n\x03url\x18\x07 \x01(\t\x12\x13\n\x0binput_group\x18\x08 \x01(\r\x12\x36\n\x0c\x61part_reason\x18\t \x01(\x0e\x32 .workflow_copilot.v1.ApartReason*o\n\nPageSource\x12\x1b\n\x17PAGE_SOURCE_UNSPECIFIED\x10\x00\x12\x15\n\x11PAGE_SOURCE_MODEL\x10\x01\x12\x14\n\x10PAGE_SOURCE_TEST\x10\x02\x12\x17\n\x13PAGE_SOURCE_FAILURE\x10\x03*h\n\x0b\x41partReason\x12\x1c\n\x18\x41PART_REASON_UNSPECIFIED\x10\x00\x12\x1d\n\x19\x41PART_REASON_SITE_CHANGED\x10\x01\x12\x1c\n\x18\x41PART_REASON_OTHER_DRAFT\x10\x02*\xb5\x01\n\rReplayVerdict\x12\x1e\n\x1aREPLAY_VERDICT_UNSPECIFIED\x10\x00\x12\x17\n\x13REPLAY_VERDICT_SAME\x10\x01\x12\x1a\n\x16REPLAY_VERDICT_CHANGED\x10\x02\x12\x18\n\x14REPLAY_VERDICT_FIXED\x10\x03\x12\x19\n\x15REPLAY_VERDICT_BROKEN\x10\x04\x12\x1a\n\x16REPLAY_VERDICT_UNKNOWN\x10\x05\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n workflow_copilot/v1/replay.proto\x12\x13workflow_copilot.v1\x1a\x1fworkflow_copilot/v1/cases.proto\"\x83\x03\n\x0cReplayReport\x12,\n\x04runs\x18\x01 \x03(\x0b\x32\x1e.workflow_copilot.v1.RunReplay\x12\x0f\n\x07summary\x18\x02 \x01(\t\x12\x12\n\nsame_count\x18\x03 \x01(\r\x12\x15\n\rchanged_count\x18\x04 \x01(\r\x12\x13\n\x0b\x66ixed_count\x18\x05 \x01(\r\x12\x14\n\x0c\x62roken_count\x18\x06 \x01(\r\x12\x15\n\runknown_count\x18\x07 \x01(\r\x12\x18\n\x10stored_run_count\x18\x08 \x01(\r\x12\x15\n\rstopped_early\x18\t \x01(\x08\x12.\n\x05\x63\x61ses\x18\n \x03(\x0b\x32\x1f.workflow_copilot.v1.CaseResult\x12\x17\n\x0f\x64oes_less_count\x18\x0b \x01(\r\x12\x16\n\x0epage_run_count\x18\x0c \x01(\r\x12\x35\n\rexcluded_runs\x18\r \x03(\x0b\x32\x1e.workflow_copilot.v1.RunReplay\"\xf6\x02\n\tRunReplay\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12\x33\n\x07verdict\x18\x02 \x01(\x0e\x32\".workflow_copilot.v1.ReplayVerdict\x12\x11\n\tcompleted\x18\x03 \x01(\x08\x12\x13\n\x0b\x62lock_label\x18\x04 \x01(\t\x12\x0c\n\x04line\x18\x05 \x01(\r\x12\x12\n\ndifference\x18\x06 \x01(\t\x12\x0e\n\x06reason\x18\x07 \x01(\t\x12\x1a\n\x12\x66\x61iled_block_label\x18\x08 \x01(\t\x12\x13\n\x0b\x61ssumptions\x18\t \x03(\t\x12\x16\n\x0e\x61lready_broken\x18\n \x01(\x08\x12\x11\n\tdoes_less\x18\x0b \x01(\x08\x12\x0f\n\x07stopped\x18\x0c \x01(\x08\x12\x13\n\x0bneeds_pages\x18\r \x01(\x08\x12.\n\x05pages\x18\x0e \x01(\x0b\x32\x1f.workflow_copilot.v1.PageReplay\x12\x18\n\x10recorded_as_code\x18\x0f \x01(\x08\"\xfe\x01\n\nPageReplay\x12/\n\x06source\x18\x01 \x01(\x0e\x32\x1f.workflow_copilot.v1.PageSource\x12\x14\n\x0c\x62lock_labels\x18\x02 \x03(\t\x12\x0f\n\x07\x64iffers\x18\x03 \x01(\x08\x12\x15\n\rblocks_differ\x18\x04 \x01(\x08\x12\x11\n\tcode_line\x18\x05 \x01(\r\x12\x0c\n\x04line\x18\x06 \x01(\r\x12\x0b\n\x03url\x18\x07 \x01(\t\x12\x13\n\x0binput_group\x18\x08 \x01(\r\x12>\n\x10\x65xclusion_reason\x18\t \x01(\x0e\x32$.workflow_copilot.v1.ExclusionReason*o\n\nPageSource\x12\x1b\n\x17PAGE_SOURCE_UNSPECIFIED\x10\x00\x12\x15\n\x11PAGE_SOURCE_MODEL\x10\x01\x12\x14\n\x10PAGE_SOURCE_TEST\x10\x02\x12\x17\n\x13PAGE_SOURCE_FAILURE\x10\x03*x\n\x0f\x45xclusionReason\x12 \n\x1c\x45XCLUSION_REASON_UNSPECIFIED\x10\x00\x12!\n\x1d\x45XCLUSION_REASON_SITE_CHANGED\x10\x01\x12 \n\x1c\x45XCLUSION_REASON_OTHER_DRAFT\x10\x02*\xb5\x01\n\rReplayVerdict\x12\x1e\n\x1aREPLAY_VERDICT_UNSPECIFIED\x10\x00\x12\x17\n\x13REPLAY_VERDICT_SAME\x10\x01\x12\x1a\n\x16REPLAY_VERDICT_CHANGED\x10\x02\x12\x18\n\x14REPLAY_VERDICT_FIXED\x10\x03\x12\x19\n\x15REPLAY_VERDICT_BROKEN\x10\x04\x12\x1a\n\x16REPLAY_VERDICT_UNKNOWN\x10\x05\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'workflow_copilot.v1.replay_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_PAGESOURCE']._serialized_start=1103
-  _globals['_PAGESOURCE']._serialized_end=1214
-  _globals['_APARTREASON']._serialized_start=1216
-  _globals['_APARTREASON']._serialized_end=1320
-  _globals['_REPLAYVERDICT']._serialized_start=1323
-  _globals['_REPLAYVERDICT']._serialized_end=1504
+  _globals['_PAGESOURCE']._serialized_start=1114
+  _globals['_PAGESOURCE']._serialized_end=1225
+  _globals['_EXCLUSIONREASON']._serialized_start=1227
+  _globals['_EXCLUSIONREASON']._serialized_end=1347
+  _globals['_REPLAYVERDICT']._serialized_start=1350
+  _globals['_REPLAYVERDICT']._serialized_end=1531
   _globals['_REPLAYREPORT']._serialized_start=91
-  _globals['_REPLAYREPORT']._serialized_end=475
-  _globals['_RUNREPLAY']._serialized_start=478
-  _globals['_RUNREPLAY']._serialized_end=852
-  _globals['_PAGEREPLAY']._serialized_start=855
-  _globals['_PAGEREPLAY']._serialized_end=1101
+  _globals['_REPLAYREPORT']._serialized_end=478
+  _globals['_RUNREPLAY']._serialized_start=481
+  _globals['_RUNREPLAY']._serialized_end=855
+  _globals['_PAGEREPLAY']._serialized_start=858
+  _globals['_PAGEREPLAY']._serialized_end=1112
 # @@protoc_insertion_point(module_scope)

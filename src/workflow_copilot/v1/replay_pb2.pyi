@@ -48,29 +48,29 @@ PAGE_SOURCE_FAILURE: PageSource.ValueType  # 3
 """The page on which a run failed. It can show only that a selector now finds exactly one element, and which."""
 Global___PageSource: _TypeAlias = PageSource  # noqa: Y015
 
-class _ApartReason:
+class _ExclusionReason:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
 
-class _ApartReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ApartReason.ValueType], _builtins.type):
+class _ExclusionReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ExclusionReason.ValueType], _builtins.type):
     DESCRIPTOR: _descriptor.EnumDescriptor
-    APART_REASON_UNSPECIFIED: _ApartReason.ValueType  # 0
+    EXCLUSION_REASON_UNSPECIFIED: _ExclusionReason.ValueType  # 0
     """The run counts."""
-    APART_REASON_SITE_CHANGED: _ApartReason.ValueType  # 1
+    EXCLUSION_REASON_SITE_CHANGED: _ExclusionReason.ValueType  # 1
     """A newer run's pages show that the site has changed since."""
-    APART_REASON_OTHER_DRAFT: _ApartReason.ValueType  # 2
+    EXCLUSION_REASON_OTHER_DRAFT: _ExclusionReason.ValueType  # 2
     """It tested a draft whose browser steps are not the workflow's, and the text does not do the same."""
 
-class ApartReason(_ApartReason, metaclass=_ApartReasonEnumTypeWrapper):
-    """Why a run's pages are no standard for a text. Values may be added."""
+class ExclusionReason(_ExclusionReason, metaclass=_ExclusionReasonEnumTypeWrapper):
+    """Why a run's pages cannot judge a text. Values may be added."""
 
-APART_REASON_UNSPECIFIED: ApartReason.ValueType  # 0
+EXCLUSION_REASON_UNSPECIFIED: ExclusionReason.ValueType  # 0
 """The run counts."""
-APART_REASON_SITE_CHANGED: ApartReason.ValueType  # 1
+EXCLUSION_REASON_SITE_CHANGED: ExclusionReason.ValueType  # 1
 """A newer run's pages show that the site has changed since."""
-APART_REASON_OTHER_DRAFT: ApartReason.ValueType  # 2
+EXCLUSION_REASON_OTHER_DRAFT: ExclusionReason.ValueType  # 2
 """It tested a draft whose browser steps are not the workflow's, and the text does not do the same."""
-Global___ApartReason: _TypeAlias = ApartReason  # noqa: Y015
+Global___ExclusionReason: _TypeAlias = ExclusionReason  # noqa: Y015
 
 class _ReplayVerdict:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -132,7 +132,7 @@ class ReplayReport(_message.Message):
     CASES_FIELD_NUMBER: _builtins.int
     DOES_LESS_COUNT_FIELD_NUMBER: _builtins.int
     PAGE_RUN_COUNT_FIELD_NUMBER: _builtins.int
-    RUNS_APART_FIELD_NUMBER: _builtins.int
+    EXCLUDED_RUNS_FIELD_NUMBER: _builtins.int
     summary: _builtins.str
     """The whole report in one line, worst first and with its assumptions, such as "breaks 1, at each_order; fixes 12
     failed runs; 40 good runs unchanged".
@@ -169,9 +169,9 @@ class ReplayReport(_message.Message):
         """The results of the workflow's saved cases, and of those that a proposal adds: the worst first, and at most 200."""
 
     @_builtins.property
-    def runs_apart(self) -> _containers.RepeatedCompositeFieldContainer[Global___RunReplay]:
-        """Runs that were replayed on pages that are no standard for this text; PageReplay.apart_reason says why. They are in
-        no count, and neither hold a proposal nor refuse a publish.
+    def excluded_runs(self) -> _containers.RepeatedCompositeFieldContainer[Global___RunReplay]:
+        """Runs that were replayed on pages which cannot judge this text; PageReplay.exclusion_reason says why. They are in no
+        count, and neither hold a proposal nor refuse a publish.
         """
 
     def __init__(
@@ -189,11 +189,11 @@ class ReplayReport(_message.Message):
         cases: _abc.Iterable[_cases_pb2.CaseResult] | None = ...,
         does_less_count: _builtins.int = ...,
         page_run_count: _builtins.int = ...,
-        runs_apart: _abc.Iterable[Global___RunReplay] | None = ...,
+        excluded_runs: _abc.Iterable[Global___RunReplay] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["broken_count", b"broken_count", "cases", b"cases", "changed_count", b"changed_count", "does_less_count", b"does_less_count", "fixed_count", b"fixed_count", "page_run_count", b"page_run_count", "runs", b"runs", "runs_apart", b"runs_apart", "same_count", b"same_count", "stopped_early", b"stopped_early", "stored_run_count", b"stored_run_count", "summary", b"summary", "unknown_count", b"unknown_count"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["broken_count", b"broken_count", "cases", b"cases", "changed_count", b"changed_count", "does_less_count", b"does_less_count", "excluded_runs", b"excluded_runs", "fixed_count", b"fixed_count", "page_run_count", b"page_run_count", "runs", b"runs", "same_count", b"same_count", "stopped_early", b"stopped_early", "stored_run_count", b"stored_run_count", "summary", b"summary", "unknown_count", b"unknown_count"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -301,7 +301,7 @@ class PageReplay(_message.Message):
     LINE_FIELD_NUMBER: _builtins.int
     URL_FIELD_NUMBER: _builtins.int
     INPUT_GROUP_FIELD_NUMBER: _builtins.int
-    APART_REASON_FIELD_NUMBER: _builtins.int
+    EXCLUSION_REASON_FIELD_NUMBER: _builtins.int
     source: Global___PageSource.ValueType
     """Where the pages came from."""
     differs: _builtins.bool
@@ -320,8 +320,8 @@ class PageReplay(_message.Message):
     """The address of the page that the code was on then. It comes from a website, so never render it as markup."""
     input_group: _builtins.int
     """Within one report, runs with the same inputs have the same number here, from 1."""
-    apart_reason: Global___ApartReason.ValueType
-    """Set for the runs in ReplayReport.runs_apart."""
+    exclusion_reason: Global___ExclusionReason.ValueType
+    """Set for the runs in ReplayReport.excluded_runs."""
     @_builtins.property
     def block_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The changed code blocks that ran to their end on the pages."""
@@ -337,11 +337,11 @@ class PageReplay(_message.Message):
         line: _builtins.int = ...,
         url: _builtins.str = ...,
         input_group: _builtins.int = ...,
-        apart_reason: Global___ApartReason.ValueType = ...,
+        exclusion_reason: Global___ExclusionReason.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["apart_reason", b"apart_reason", "block_labels", b"block_labels", "blocks_differ", b"blocks_differ", "code_line", b"code_line", "differs", b"differs", "input_group", b"input_group", "line", b"line", "source", b"source", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["block_labels", b"block_labels", "blocks_differ", b"blocks_differ", "code_line", b"code_line", "differs", b"differs", "exclusion_reason", b"exclusion_reason", "input_group", b"input_group", "line", b"line", "source", b"source", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -89,26 +89,26 @@ def renamed_button(monkeypatch, number):
         return portal_run(number)
 
 
-async def test_runs_from_before_the_site_changed_are_reported_apart(browser, account, monkeypatch):
+async def test_runs_from_before_the_site_changed_are_excluded(browser, account, monkeypatch):
     runs = portal_run("INV-1001"), portal_run("INV-1002"), renamed_button(monkeypatch, "INV-1003")
     workflow_id = await with_portal(account, *runs)
     fits_now, fitted_then = [await replayed(account, workflow_id, text) for text in (STALE, CODE)]
     assert fits_now.summary.startswith(f"same on 1 recorded run{OTHER_SHAPES}; 2 runs from before the site changed not")
     assert not hold_reasons(fits_now) and "(from before the site changed), line 14" in details(fits_now)[-1]
-    assert (fitted_then.broken_count, fitted_then.same_count, len(fitted_then.runs_apart)) == (1, 0, 2)
+    assert (fitted_then.broken_count, fitted_then.same_count, len(fitted_then.excluded_runs)) == (1, 0, 2)
 
 
 async def test_a_change_of_one_page_excuses_no_harm_on_another(browser, account, monkeypatch):
     runs = portal_run("INV-1001"), renamed_button(monkeypatch, "INV-1003")
     fits_the_newest = changed(CODE, {', name="Sign in"': "", "name=number": 'name="INV-1003"'})
     report = await replayed(account, await with_portal(account, *runs), fits_the_newest)
-    assert hold_reasons(report) == [HoldReason.HOLD_REASON_DIFFERS_ON_PAGES] and not report.runs_apart
+    assert hold_reasons(report) == [HoldReason.HOLD_REASON_DIFFERS_ON_PAGES] and not report.excluded_runs
 
 
 async def test_a_selector_that_fits_only_the_newest_data_is_broken(browser, account):
     text = changed(CODE, {'page.locator("#amount")': "page.locator(\"h1:has-text('INV-1003') + dl #amount\")"})
     report = await replayed(account, await with_portal(account), text)
-    assert (report.broken_count, report.same_count, len(report.runs_apart)) == (2, 1, 0)
+    assert (report.broken_count, report.same_count, len(report.excluded_runs)) == (2, 1, 0)
 
 
 @pytest.mark.parametrize(

@@ -20,7 +20,7 @@ from workflow_copilot.proof.replay.record import CannotReplay
 from workflow_copilot.v1.activity_pb2 import GetRunRequest, GetRunResponse
 from workflow_copilot.v1.workflow_pb2 import GetWorkflowRequest
 from workflow_copilot.workers.pool import MEMORY_BYTES, CapExceeded, Workers
-from workflow_copilot.workflow.model.blocks.effects import drives_the_browser
+from workflow_copilot.workflow.model.blocks.effects import uses_browser
 from workflow_copilot.workflow.simulation.cases.editing import add_cases
 from workflow_copilot.workflow.simulation.cases.nodes import CaseError
 
@@ -91,7 +91,7 @@ async def _add(
             stdout("Secrets are removed, but the pages hold all else that the site showed: look for personal data.")
         else:
             stdout(f"Wrote {cases.path}. Secrets are removed, but look it over for personal data.")
-        if recorded.why_no_pages and any(map(drives_the_browser, text.workflow.blocks)):
+        if recorded.why_no_pages and any(map(uses_browser, text.workflow.blocks)):
             stdout(f"The case has no pages to run page code on, since {recorded.why_no_pages}.")
         if tested := await run_cases_of(workers, file, lambda other: other == name):
             typer.echo("\n".join(as_text(tested)))

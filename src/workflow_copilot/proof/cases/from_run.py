@@ -3,11 +3,11 @@
 from itertools import pairwise
 from typing import Any
 
-from workflow_copilot.browser.chain import Chain, RecordedPage, Source
+from workflow_copilot.browser.chain import Chain, RecordedPage, Source, without_executions
 from workflow_copilot.browser.tokens import TOKEN, leaves
 from workflow_copilot.proof.cases import page_files
 from workflow_copilot.proof.cases.page_files import stand_in_for
-from workflow_copilot.proof.pages import cut_tests
+from workflow_copilot.proof.pages import partial_runs
 from workflow_copilot.proof.replay.as_case import as_case, case_data
 from workflow_copilot.proof.replay.record import CannotReplay, parameters_of
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
@@ -35,7 +35,7 @@ def case_with_pages(
     `packed` is the run's chain, in which the run's secrets are hidden already. If it is empty, so are the pages.
     """
     # A test may have held back its writes, or stopped early. Its case expects nothing of what it did not do.
-    stops_early = run.copilot_test and cut_tests.complete(run, (that_ran or text).workflow_or_empty)
+    stops_early = run.copilot_test and partial_runs.complete(run, (that_ran or text).workflow_or_empty)
     if not packed and stops_early:
         raise CannotReplay("It is a test that stopped early, and left no pages.")
     if not packed:
@@ -57,9 +57,7 @@ def case_with_pages(
         expect |= {"path": [label for label in path if workflow.by_label[label].type not in OPTIONAL_IN_PATH]}
         expect = {"outcome": "completed"} if stops_early else expect
         expect |= {"outputs": outputs} if outputs else {}
-    for label in results.keys() & {page.block for page in chain.pages if page.html and chain.source != Source.FAILURE}:
-        if workflow.by_label[label].type == "code" and not any(map(is_a_failure, _listed(results[label]))):
-            del results[label]  # Its code will run.
+    _drop_results_of_code(chain, workflow, results)
     if "screenshot" not in f"{written_for.text} {expect}":
         _drop_screenshots(results)
     case |= {"pages": pages_name, "expect": expect}
@@ -123,12 +121,7 @@ def _without_rescued_code(chain: Chain, workflow: Workflow, results: dict[str, A
     }
     for label in rescued:
         del results[label]
-    pages = [
-        page.model_copy(update={"follows_gap": False}) if before and before.block in rescued else page
-        for before, page in pairwise([None, *chain.pages])
-        if page and page.block not in rescued
-    ]
-    return chain.model_copy(update={"pages": tuple(pages)})
+    return without_executions(chain, {(page.block, page.execution) for page in chain.pages if page.block in rescued})[0]
 
 
 def _data_to_expect(
@@ -150,6 +143,13 @@ def _data_to_expect(
         if output and not is_sent_on and REDACTED not in str(output):
             outputs[label] = output
     return outputs
+
+
+def _drop_results_of_code(chain: Chain, workflow: Workflow, results: dict[str, Any]) -> None:
+    """Remove the result of each code block that worked and left pages, since the case runs its code."""
+    for label in results.keys() & {page.block for page in chain.pages if page.html and chain.source != Source.FAILURE}:
+        if workflow.by_label[label].type == "code" and not any(map(is_a_failure, _listed(results[label]))):
+            del results[label]
 
 
 def _drop_screenshots(results: dict[str, Any]) -> None:

@@ -16,7 +16,7 @@ from workflow_copilot.proof.cases import page_files
 from workflow_copilot.proof.cases.page_files import STAND_IN, PagesError, token_of
 from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.model.analysis import Analysis
-from workflow_copilot.workflow.model.blocks.effects import drives_the_browser, drives_the_page
+from workflow_copilot.workflow.model.blocks.effects import is_page_code, uses_browser
 from workflow_copilot.workflow.model.parts import Block
 from workflow_copilot.workflow.simulation.cases.case import Case, CaseWorld, Pages
 from workflow_copilot.workflow.simulation.cases.judging import NOTHING, Difference, JudgedCase, OnPage, run_case
@@ -91,7 +91,7 @@ def _secrets(workflow: Analysis, case: Case, chain: Chain, pages: Pages) -> dict
 def _written_password(text: WorkflowText, chain: Chain) -> dict[str, str]:
     """Pair the one password that the run had from no variable with the one secret, or placeholder, in the page code."""
     tokens = [token for token, source in chain.secrets.items() if source.startswith(TYPED)]
-    code = "\n".join(block.text("code") for block in filter(drives_the_page, text.workflow.blocks)) if tokens else ""
+    code = "\n".join(block.text("code") for block in filter(is_page_code, text.workflow.blocks)) if tokens else ""
     written = {value for value in text.secrets.redactor.values if value in code}.union(_PLACEHOLDER.findall(code))
     return {tokens[0]: written.pop()} if len(tokens) == len(written) == 1 else {}
 
@@ -113,7 +113,7 @@ class _PagesWorld(CaseWorld):
         """For each step whose code ran on the pages, by its number, the index of the first page that was left to it."""
         with_pages = {page.block for page in chain.pages if not page.missing}
         self._without_pages = {page.block for page in chain.pages} - with_pages
-        self._taken_over = with_pages & {block.label for block in workflow.blocks if not drives_the_browser(block)}
+        self._taken_over = with_pages & {block.label for block in workflow.blocks if not uses_browser(block)}
         """The recorded labels that now belong to a block with no browser, such as the join after a fallback."""
         self._executions = Counter[str]()
         self._passed_over: set[str] = set()
@@ -129,7 +129,7 @@ class _PagesWorld(CaseWorld):
         if block.label in self._taken_over and block.type == "code" and not has_failed:
             self.computed |= {question.number} if question.is_computed else set()
             return None  # The case's result is that of the model-driven block whose label this code took.
-        if not (drives_the_browser(block) or block.label in self._without_pages) or self.playback.finding:
+        if not (uses_browser(block) or block.label in self._without_pages) or self.playback.finding:
             return reply
         self._last_step, execution = question.number, self._executions[block.label]
         self._executions[block.label] += 1
@@ -139,7 +139,7 @@ class _PagesWorld(CaseWorld):
             reply = self._next(question, label, self._case.blocks[label])
         own = [page for page in self._pages if (page.block, page.execution) == (label, execution)]
         was_not_recorded = bool(own) and all(page.missing for page in own)
-        if drives_the_page(block) and not has_failed and not (was_not_recorded and reply):
+        if is_page_code(block) and not has_failed and not (was_not_recorded and reply):
             return self._run_code(question)
         if own:
             self.playback.pass_over(label, execution)
@@ -203,7 +203,7 @@ class _PagesWorld(CaseWorld):
         """Whether page code failed where the case does not say that it does. A fallback must not hide that."""
         block = self._workflow.by_label[step.label]
         is_meant = number in self._given_failures or judged.case.expect.get("ends_at") == step.label
-        return drives_the_page(block) and step.status is not Status.COMPLETED and not is_meant
+        return is_page_code(block) and step.status is not Status.COMPLETED and not is_meant
 
     def _fault(
         self, step: Step | None, sentence: str, code_line: int = 0, url: str = "", *, is_sure: bool = True

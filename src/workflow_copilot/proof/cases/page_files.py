@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 MAX_BYTES = 16 << 20
 MAX_PACKED_BYTES = 2 << 20
-"""With the cases' text, one file must fit a client's 4 MiB."""
+"""The limit on one compressed file. With the cases' text, it must fit a client's 4 MiB."""
 MAX_WORKFLOW_BYTES = 6 << 20
 """The limit on a workflow's compressed files together. With its text and its cases, they must fit one request."""
 MAX_FILES = 200

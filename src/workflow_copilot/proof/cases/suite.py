@@ -125,14 +125,12 @@ async def _start_chromium(workers: Workers, suite: Suite) -> str:
     """Start Chromium, outside the cases' time. Returns why there is none, or ""."""
     from workflow_copilot.browser import chromium
 
-    if why := chromium.why_unavailable() if suite.run_code else "running code is switched off":
-        return why
+    if not suite.run_code:
+        return "running code is switched off"
     try:
-        await workers.browsers.run(chromium.start)
+        await chromium.start_in(workers.browsers)
     except chromium.NoBrowser as error:
         return str(error)
-    except (CapExceeded, WorkerDied) as error:
-        return f"Chromium did not start ({error})"
     return ""
 
 

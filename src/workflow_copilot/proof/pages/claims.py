@@ -12,7 +12,7 @@ from typing import Any
 from workflow_copilot.browser.chain import Chain, Source
 from workflow_copilot.browser.playback import Finding
 from workflow_copilot.browser.tokens import TOKEN, leaves
-from workflow_copilot.proof.pages import cut_tests, outputs
+from workflow_copilot.proof.pages import outputs, partial_runs
 from workflow_copilot.proof.pages.world import Call, PagedResponses
 from workflow_copilot.proof.replay.claims import Claim, Judge, decide
 from workflow_copilot.proof.replay.divergence import Divergence, compare_steps, first_difference, has_webhook
@@ -45,7 +45,7 @@ class PageJudge(Judge):
     """Judges texts on the one run whose pages are `chain`."""
 
     chain: Chain = field(kw_only=True)
-    end: cut_tests.End | None = None
+    end: partial_runs.End | None = None
     """Where the run stopped, if it is a test that did not go to the end."""
     passwords: Collection[str] = ()
     """What the run typed as passwords, if the caller may know that. Code may have one written out."""
@@ -58,7 +58,7 @@ class PageJudge(Judge):
         label = next((new for new, old in renamed.items() if old == self.end.label), self.end.label)
         if label not in text.workflow_or_empty.by_label:
             raise CannotReplay(f"The test stopped after {quote(label)}, which the text does not have.")
-        return cut_tests.simulate_up_to(self.end._replace(label=label), world, simulate)
+        return partial_runs.simulate_up_to(self.end._replace(label=label), world, simulate)
 
     def _responses(self, baseline: Baseline, workflow: Analysis, names: OldNames, cautious: bool) -> PagedResponses:
         return PagedResponses(baseline, self.chain, self.passwords, workflow, names, cautious)

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 
 from workflow_copilot.browser.chain import Chain, unpack
-from workflow_copilot.proof.pages import cut_tests
+from workflow_copilot.proof.pages import partial_runs
 from workflow_copilot.proof.pages.claims import PageJudge
 from workflow_copilot.proof.replay.judging import Candidate, StoredRun, unjudged, verdict_on
 from workflow_copilot.v1.activity_pb2 import Run
@@ -41,7 +41,7 @@ def replay_on_pages(
 
 
 def _judge(candidate: Candidate, run: Run, that_ran: WorkflowText | None, chain: Chain, deadline: float) -> RunReplay:
-    end = cut_tests.complete(run, that_ran.workflow_or_empty) if run.copilot_test and that_ran else None
+    end = partial_runs.complete(run, that_ran.workflow_or_empty) if run.copilot_test and that_ran else None
     passwords = () if candidate.masked else tuple(run.typed_passwords)
     judge = PageJudge(deadline, candidate.run_code, chain=chain, end=end, passwords=passwords)
     return verdict_on(judge, candidate, run, that_ran)

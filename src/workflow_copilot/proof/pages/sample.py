@@ -19,10 +19,10 @@ from workflow_copilot.runs import chains
 from workflow_copilot.store import Tx, organizations, runs, workflows
 from workflow_copilot.store.chains import latest_tests
 from workflow_copilot.v1.activity_pb2 import Run
-from workflow_copilot.v1.replay_pb2 import ApartReason, RunReplay
+from workflow_copilot.v1.replay_pb2 import ExclusionReason, RunReplay
 from workflow_copilot.workers.pool import CapExceeded, WorkerDied
 from workflow_copilot.workflow import WorkflowText
-from workflow_copilot.workflow.model.blocks.effects import drives_the_browser
+from workflow_copilot.workflow.model.blocks.effects import uses_browser
 
 TESTS_LOOKED_AT = 10
 MAX_REMEMBERED = 256
@@ -38,6 +38,8 @@ _same: OrderedDict[bytes, bytes] = OrderedDict()
 
 @dataclass
 class _Sampled:
+    """One run of the sample, with its packed chain once that is fetched."""
+
     run: Run
     stored: StoredRun
     is_judged: bool = True
@@ -159,7 +161,8 @@ class PageProof:
                 verdict = RunReplay.FromString(_same[key])
             else:
                 if not has_started:
-                    has_started = await self._start_browser()
+                    await chromium.start_in(browsers)
+                    has_started = True
                 # One at a time, since a batch of several would be taken for stuck.
                 done, seconds = await run_in_batches(
                     browsers, job, [(one.stored, one.packed)], _stopped, seconds=seconds
@@ -173,18 +176,11 @@ class PageProof:
                 verdict.pages.input_group = input_groups.setdefault(one.run.inputs_json, len(input_groups) + 1)
                 # A change of one page excuses no harm on another.
                 if changed_since and (not any(_badness(verdict)) or page_of(verdict.pages.url) in changed_since):
-                    verdict.pages.apart_reason = ApartReason.APART_REASON_SITE_CHANGED
+                    verdict.pages.exclusion_reason = ExclusionReason.EXCLUSION_REASON_SITE_CHANGED
                 elif one.is_of_another_draft and verdict.verdict not in (SAME, BROKEN) and not verdict.does_less:
                     # Code that fails on a page would fail whichever draft opened it, but it may well do other things.
-                    verdict.pages.apart_reason = ApartReason.APART_REASON_OTHER_DRAFT
+                    verdict.pages.exclusion_reason = ExclusionReason.EXCLUSION_REASON_OTHER_DRAFT
             self._keep(verdict)
-
-    async def _start_browser(self) -> bool:
-        try:
-            await self.resources.workers.browsers.run(chromium.start)
-        except (CapExceeded, WorkerDied) as error:
-            raise chromium.NoBrowser(f"Chromium did not start: {error}") from None
-        return True
 
     async def _changed_pages(self, sample: list[_Sampled]) -> list[set[str]]:
         if len(sample) > 1:
@@ -230,5 +226,5 @@ def _kinds_of_test(
 
 
 def _browser_steps(text: WorkflowText) -> list[object]:
-    blocks = filter(drives_the_browser, text.workflow_or_empty.blocks)
+    blocks = filter(uses_browser, text.workflow_or_empty.blocks)
     return [effective_fields(block.data, block.shape, ["label", "next_block_label"]) for block in blocks]

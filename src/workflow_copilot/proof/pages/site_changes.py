@@ -92,13 +92,13 @@ def _together(sites: list[dict[str, _Page]], address: str) -> _Page:
 
 
 def _read(chain: Chain) -> dict[str, _Page]:
-    from lxml import etree  # Slow to import, and most replays have no pages.
+    from workflow_copilot.browser.dom import parse  # lxml is slow to import, and most replays have no pages.
 
     site = defaultdict[str, _Page](_Page)
     for page in chain.pages:
-        root = etree.HTML(page.html.encode(errors="replace"), etree.HTMLParser(encoding="utf-8")) if page.html else None
-        if root is None or page.url_is_guess:
+        if not page.html or page.url_is_guess:
             continue
+        root = parse(page.html)
         found, actions = site[page_of(page.url)], {action.element: action for action in page.actions}
         for element in root.xpath(_CONTROLS):
             action = actions.get(element.get(STAMP))

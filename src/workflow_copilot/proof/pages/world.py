@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
-from workflow_copilot.browser.chain import Chain, RecordedPage, Source
+from workflow_copilot.browser.chain import Chain, Source, without_executions
 from workflow_copilot.browser.playback import Finding, Playback
 from workflow_copilot.browser.tokens import TOKEN, secret_values
 from workflow_copilot.proof.replay.request_keys import RequestKey
 from workflow_copilot.proof.replay.responses import SAME_PAGE, Exchange, RecordedResponses
 from workflow_copilot.proof.replay.trials import Baseline, OldNames
-from workflow_copilot.workflow.model.blocks.effects import drives_the_browser, drives_the_page
+from workflow_copilot.workflow.model.blocks.effects import is_page_code, uses_browser
 from workflow_copilot.workflow.model.parts import Workflow
 from workflow_copilot.workflow.secrets.redact import REDACTED
 from workflow_copilot.workflow.simulation.page_driver import PageCall, PageDriver
@@ -62,7 +62,7 @@ class PagedResponses(RecordedResponses):
         self._has_completed = then.simulation.outcome is Outcome.COMPLETED
         self.fell_back = _code_that_fell_back(then.steps) if self._has_completed else []
         """The run's code steps that failed, after which a conditional sent it on to other blocks."""
-        self.chain, self._resumed = _without_steps(chain, {self._places[step] for step in self.fell_back})
+        self.chain, self._resumed = without_executions(chain, {self._places[step] for step in self.fell_back})
         variables = starting_values(then.workflow, then.parameters)
         secrets = secret_values(chain, variables, baseline.run.typed_passwords)
         self.playback = Playback(self.chain, secrets, run_failed=not self._has_completed)
@@ -83,7 +83,7 @@ class PagedResponses(RecordedResponses):
         if self.stop or self.chain.source is Source.FAILURE or number not in self.keys.by_step:
             return reply
         key, exchange = self.keys.by_step[number], self.used.get(number)
-        if not drives_the_browser(key.block):
+        if not uses_browser(key.block):
             if exchange and self.out_of_turn is None and not self._is_in_turn(exchange):
                 self.out_of_turn = number
         elif exchange:
@@ -104,7 +104,7 @@ class PagedResponses(RecordedResponses):
     def replaced(self) -> list[Step]:
         """List the run's browser steps whose recorded results the simulation did not use."""
         kept = set(map(self._step_of, self.used.values()))
-        return [step for step, key in self._then.key_of.items() if drives_the_browser(key.block) and step not in kept]
+        return [step for step, key in self._then.key_of.items() if uses_browser(key.block) and step not in kept]
 
     def has_pages_of(self, step: Step) -> bool:
         return any((page.block, page.execution) == self._places[step] for page in self.chain.pages)
@@ -136,7 +136,7 @@ class PagedResponses(RecordedResponses):
     def _answer_unrecorded(self, question: Question, key: RequestKey, label: str, doubt: str) -> Reply:
         failed = self._then.simulation.ended_at
         has_pages = self.chain.source is not Source.FAILURE or (failed is not None and failed.label == label)
-        if self.stop or not (drives_the_page(question.block) and has_pages):
+        if self.stop or not (is_page_code(question.block) and has_pages):
             return super()._answer_unrecorded(question, key, label, doubt)
         self.page_code.append(question.number)
         self.on_pages.append(question.number)
@@ -208,21 +208,3 @@ def _code_that_fell_back(steps: list[Step]) -> list[Step]:
         for step, following in pairwise(steps)
         if (step.block_type, step.status, following.block_type) == ("code", Status.FAILED, "conditional")
     ]
-
-
-def _without_steps(chain: Chain, places: set[Place]) -> tuple[Chain, set[int]]:
-    """Take some steps out of a chain, so that code can be run on the pages of their fallbacks.
-
-    Also returns the positions of the pages that came next, unless one was opened afresh at its own address.
-    """
-    pages: list[RecordedPage] = []
-    resumed, is_next = set(), False
-    for page in chain.pages:
-        if (page.block, page.execution) in places:
-            is_next = True
-            continue
-        if is_next and page.goto != page.url:
-            resumed.add(len(pages))
-        pages.append(page.model_copy(update={"follows_gap": False}) if is_next else page)
-        is_next = False
-    return (chain.model_copy(update={"pages": tuple(pages)}), resumed) if pages else (chain, set())

@@ -14,8 +14,7 @@ from workflow_copilot.proof.replay.record import TRUNCATED
 from workflow_copilot.workflow.format.schema import LOOP_TYPES, Role, Shape, fields_with
 from workflow_copilot.workflow.format.values import as_integer
 from workflow_copilot.workflow.model.blocks import BROWSER_TYPES, types_with
-from workflow_copilot.workflow.model.blocks.effects import READ_METHODS
-from workflow_copilot.workflow.model.blocks.effects import drives_the_page as drives_the_page
+from workflow_copilot.workflow.model.blocks.effects import READ_METHODS, is_page_code
 from workflow_copilot.workflow.model.blocks.row import Trait
 from workflow_copilot.workflow.model.code import syntax
 from workflow_copilot.workflow.model.code.results import returned_fields
@@ -63,7 +62,7 @@ class RequestKey:
     @property
     def acts(self) -> bool:
         """Whether the request may have side effects. A browser step counts, since its effects are not recorded."""
-        return self.is_write or self.block.type in _ACTING_TYPES or drives_the_page(self.block)
+        return self.is_write or self.block.type in _ACTING_TYPES or is_page_code(self.block)
 
     @property
     def time_limit(self) -> int | None:

@@ -16,8 +16,9 @@ from itertools import takewhile, zip_longest
 from typing import Any
 
 from workflow_copilot.proof.replay.record import SKYVERNS_MASK, TRUNCATED, CannotReplay, Execution
-from workflow_copilot.proof.replay.request_keys import RenamedVariables, RequestKey, RequestKeys, drives_the_page
+from workflow_copilot.proof.replay.request_keys import RenamedVariables, RequestKey, RequestKeys
 from workflow_copilot.workflow.format.schema import LOOP_TYPES
+from workflow_copilot.workflow.model.blocks.effects import is_page_code
 from workflow_copilot.workflow.model.parts import Block, Workflow
 from workflow_copilot.workflow.secrets.redact import REDACTED, matches_redacted
 from workflow_copilot.workflow.simulation.requests import TIMEOUT
@@ -136,7 +137,7 @@ class RecordedResponses:
 
     def _answer_unrecorded(self, question: Question, key: RequestKey, label: str, doubt: str) -> Reply:
         """Answer a request that the run never made, if possible with what this block got in the same loop iteration."""
-        if drives_the_page(question.block):
+        if is_page_code(question.block):
             self.page_code.append(question.number)
         exchange = self._by_place.get((label, question.passes))
         if exchange and _is_reusable(exchange, key) and (exchange.succeeded or doubt):
@@ -213,7 +214,7 @@ def _within_time_limit(answer: Response | Result, exchange: Exchange, key: Reque
 
 
 def _why_no_answer(question: Question, key: RequestKey, *, is_repeat: bool) -> str:
-    if drives_the_page(question.block):
+    if is_page_code(question.block):
         return "the run did not run this code, with these inputs, in its browser"
     if is_repeat:
         return "it asks more often than the run did"

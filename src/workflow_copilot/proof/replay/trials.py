@@ -7,12 +7,13 @@ from functools import cached_property
 from typing import Any
 
 from workflow_copilot.proof.replay.record import CannotReplay, executions_of, outcome_of, parameters_of, run_variables
-from workflow_copilot.proof.replay.request_keys import RenamedVariables, RequestKey, drives_the_page
+from workflow_copilot.proof.replay.request_keys import RenamedVariables, RequestKey
 from workflow_copilot.proof.replay.responses import BaselineWorld, Exchange, RecordedResponses
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workflow.compare.changes import Renames, Subject, compare
 from workflow_copilot.workflow.diagnostics import new_errors
 from workflow_copilot.workflow.model.analysis import Analysis
+from workflow_copilot.workflow.model.blocks.effects import is_page_code
 from workflow_copilot.workflow.model.code.syntax import normal_form
 from workflow_copilot.workflow.model.parts import Block
 from workflow_copilot.workflow.simulation.simulator import simulate
@@ -163,7 +164,7 @@ class Replayer:
 def changed_page_code(base: WorkflowText, text: WorkflowText) -> set[str]:
     """Find the labels of code blocks that use the browser and whose code is not in `base`."""
     old, new = base.workflow_or_empty, text.workflow_or_empty
-    blocks = list(filter(drives_the_page, new.blocks))
+    blocks = list(filter(is_page_code, new.blocks))
     renamed = OldNames(old, new).variables if blocks else ()
     known = {normal_form(block.text("code")) for block in old.blocks if block.type == "code"}
     return {block.label for block in blocks if normal_form(block.text("code"), renamed) not in known}

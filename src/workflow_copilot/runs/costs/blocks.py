@@ -43,6 +43,7 @@ class _Visit(NamedTuple):
 
 
 def block_costs(text: WorkflowText, runs: Sequence[MeasuredRun]) -> list[BlockCost]:
+    """Return what each block of `text` cost in these runs."""
     workflow = _without_secrets(text)
     texts = {run.ran.text: run.ran for run in runs if run.ran}
     histories = {key: _history(_without_secrets(ran), workflow) for key, ran in texts.items()}

@@ -61,10 +61,11 @@ def _as_seen(page: RecordedPage) -> str:
     """Return a page's HTML with what was not visible marked as hidden, since it has no styles to say so."""
     from lxml import etree  # Only workers need it.
 
+    from workflow_copilot.browser.dom import parse
+
     if page.visible is None:
         return page.html
-    root = etree.fromstring(page.html.encode(), etree.HTMLParser(encoding="utf-8", huge_tree=True))
-    if root is None:
+    if not len(root := parse(page.html)):
         return ""
     visible, shown = set(page.visible), {root}
     for element in reversed(list(root.iter("*"))):

@@ -2,7 +2,7 @@
 
 from .analysis import Analysis
 from .blocks import types_with
-from .blocks.effects import drives_the_page
+from .blocks.effects import is_page_code
 from .blocks.row import Trait
 from .parts import Block
 
@@ -16,7 +16,7 @@ def fallbacks(workflow: Analysis) -> dict[Block, Block]:
     """
     found: dict[Block, Block] = {}
     for code in workflow.of_type("code"):
-        if not (code.flag("continue_on_failure") and drives_the_page(code)):
+        if not (code.flag("continue_on_failure") and is_page_code(code)):
             continue
         for name in (code.label, f"{code.label}_output"):
             for conditional in workflow.conditionals_reading.get(name, ()):

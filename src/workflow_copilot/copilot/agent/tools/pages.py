@@ -70,13 +70,13 @@ async def _good_runs(turn: TurnContext) -> tuple[list[RunWithPages], str]:
 
 async def _list_actions(turn: TurnContext, run: Run, packed: bytes, number: int) -> str:
     others = [] if run.copilot_test else [one for one in (await _good_runs(turn))[0] if one[0].run_id != run.run_id]
-    if not (why_no_browser := chromium.why_unavailable()):
-        browsers, texts = turn.resources.workers.browsers, await evidence.note_run(turn, run)
-        try:
-            await browsers.run(chromium.start)
-            return await browsers.run(page_views.actions, run, texts, packed, others, number, "")
-        except chromium.NoBrowser as error:
-            why_no_browser = str(error)
-        except (CapExceeded, WorkerDied, TimeoutError):
-            why_no_browser = "the browser ran out of time or memory"
+    browsers = turn.resources.workers.browsers
+    try:
+        await chromium.start_in(browsers)
+        texts = await evidence.note_run(turn, run)
+        return await browsers.run(page_views.actions, run, texts, packed, others, number, "")
+    except chromium.NoBrowser as error:
+        why_no_browser = str(error)
+    except (CapExceeded, WorkerDied, TimeoutError):
+        why_no_browser = "the browser ran out of time or memory"
     return await evidence.show(turn, run, page_views.actions, packed, others, number, why_no_browser)

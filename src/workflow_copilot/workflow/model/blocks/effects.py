@@ -26,14 +26,14 @@ def sends_files_on(block: Block) -> bool:
     return block.type == "file_download" and block.text("download_target") not in ("", "website")
 
 
-def drives_the_page(block: Block) -> bool:
+def is_page_code(block: Block) -> bool:
     """Return whether a block is code that uses the browser. The block that only keeps the last page does not count."""
     return block.type == "code" and _names_the_browser(block.text("code")) and not is_keeper(block)
 
 
-def drives_the_browser(block: Block) -> bool:
+def uses_browser(block: Block) -> bool:
     """Return whether a block of any type uses the browser."""
-    return drives_the_page(block) if block.type == "code" else block.type in BROWSER_TYPES
+    return is_page_code(block) if block.type == "code" else block.type in BROWSER_TYPES
 
 
 @lru_cache(256)

@@ -114,6 +114,8 @@ def _comparable(call: PageCall) -> Any:
 
 
 class _PageSession(Session):
+    """One run of page code. The functions of page_prelude.txt call its callbacks, which ask the driver."""
+
     def __init__(self, code: PageCode, times: tuple[str, ...], driver: PageDriver) -> None:
         has_unknowns = any(unknowns_in([value for value in code.inputs.values() if not _is_secret(value)]))
         program = page_program_of(code.rendered, tuple(code.inputs), has_unknowns=has_unknowns)
