@@ -90,7 +90,7 @@ def list_pages(run: Run, workflows: list[WorkflowText], packed: bytes) -> str:
     lines = [
         _json(
             {"page": number, "block": redactor.show(page.block, 200), "address": redactor.show(page.url, 200)}
-            | {"title": redactor.show(pages.title_of(page.html), 100), "not_captured": page.missing}
+            | {"title": redactor.show(pages.title_of(page.html), 100), "not_recorded": page.missing}
         )
         for number, page in enumerate(chain.pages[:MAX_LISTED_PAGES], 1)
     ]

@@ -1,10 +1,11 @@
 """Picks the few runs on whose pages changed page code is replayed, and has the browser's workers judge them."""
 
 import hashlib
-from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+
+from cachetools import FIFOCache
 
 from workflow_copilot.browser import chromium
 from workflow_copilot.proof.batches import run_in_batches
@@ -32,7 +33,7 @@ _NO_PAGES_OF_CODE = "Skyvern keeps no pages of code blocks; a test run captures 
 _NOT_CHANGED = "pages are replayed only for a change to page code"
 _NOT_SAMPLED = "it is not among the runs whose pages were replayed"
 
-_same: OrderedDict[bytes, bytes] = OrderedDict()
+_same: FIFOCache[bytes, bytes] = FIFOCache(MAX_REMEMBERED)
 """The latest SAME verdicts, by a hash of all that they depend on. A text is replayed again on its way to Skyvern."""
 
 
@@ -171,7 +172,8 @@ class PageProof:
                     self.stopped_early = not changed_since
                     return
                 verdict = done[0]
-                _remember(key, verdict)
+                if verdict.verdict == SAME:
+                    _same[key] = verdict.SerializeToString()
             if verdict.HasField("pages"):
                 verdict.pages.input_group = input_groups.setdefault(one.run.inputs_json, len(input_groups) + 1)
                 # A change of one page excuses no harm on another.
@@ -204,13 +206,6 @@ class PageProof:
 
 def _badness(verdict: RunReplay) -> tuple[bool, bool]:
     return verdict.verdict == BROKEN, verdict.does_less or verdict.pages.differs
-
-
-def _remember(key: bytes, verdict: RunReplay) -> None:
-    if verdict.verdict == SAME:
-        _same[key] = verdict.SerializeToString()
-        if len(_same) > MAX_REMEMBERED:
-            _same.popitem(last=False)
 
 
 def _stopped(run: RunWithPages, error: Exception, cap: float) -> RunReplay:
