@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from workflow_copilot.proof.assumptions import without_repeats
 from workflow_copilot.text import one_line, plural
 from workflow_copilot.v1.cases_pb2 import CaseResult, CaseVerdict
 from workflow_copilot.v1.proposal_pb2 import HoldReason
@@ -227,7 +228,7 @@ def _assumption_clauses(report: ReplayReport) -> Iterator[str]:
     """Yield the parts of the summary that name the verdicts' assumptions, since often only the summary is shown."""
     of_runs = [one for run in report.runs if run.verdict != UNKNOWN for one in run.assumptions]
     of_cases = [case.assumption for case in report.cases if case.verdict == PASSED and not case.passed_before]
-    found = list(dict.fromkeys(filter(None, of_runs + of_cases)))
+    found = without_repeats(of_runs, of_cases)
     yield from map(_as_clause, found[:_NAMED_ASSUMPTIONS])
     if more := found[_NAMED_ASSUMPTIONS:]:
         yield f"and it rests on {plural(len(more), 'further assumption')}"

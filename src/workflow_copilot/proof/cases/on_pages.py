@@ -12,6 +12,7 @@ from workflow_copilot.browser.chain import Chain
 from workflow_copilot.browser.chromium import NoBrowser
 from workflow_copilot.browser.playback import Playback
 from workflow_copilot.browser.tokens import TYPED, leaves, secret_values
+from workflow_copilot.proof.assumptions import as_sentences
 from workflow_copilot.proof.cases import page_files
 from workflow_copilot.proof.cases.page_files import STAND_IN, PagesError, token_of
 from workflow_copilot.workflow import WorkflowText
@@ -60,8 +61,7 @@ def run_on_pages(
     fault = world.first_fault(judged)
     if fault is None:
         clauses = [*world.playback.assumptions, *([_SAME_PASSWORD] if written and world.began_at else [])]
-        assumed = [f"It is assumed that {clause}." for clause in clauses]
-        return replace(judged, assumption=" ".join(filter(None, [judged.assumption, *assumed])))
+        return replace(judged, assumption=" ".join(filter(None, [judged.assumption, *as_sentences(clauses)])))
     if case.is_from_a_failure and (fault.unknown or not world.began_at):
         # The run never saw what a fix leads to. So unless the pages show it to be wrong, its success is assumed.
         judged, seen = run_case(workflow, case, run_code=run_code), world.playback.sightings[-MAX_SIGHTINGS:]

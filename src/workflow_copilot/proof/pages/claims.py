@@ -4,7 +4,7 @@ The first step at which the browser leaves the pages decides, since nothing afte
 site got the same actions, and what is left is to compare the data that the run sends on and returns.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -12,6 +12,7 @@ from typing import Any
 from workflow_copilot.browser.chain import Chain, Source
 from workflow_copilot.browser.playback import Finding
 from workflow_copilot.browser.tokens import TOKEN, leaves
+from workflow_copilot.proof.assumptions import as_sentences
 from workflow_copilot.proof.pages import outputs, partial_runs
 from workflow_copilot.proof.pages.world import Call, PagedResponses
 from workflow_copilot.proof.replay.claims import Claim, Judge, decide
@@ -31,7 +32,6 @@ from workflow_copilot.workflow.wording import escaped, quote
 
 NAMED_SIGHTINGS = 3
 
-_STYLES = "the site's styles, which were not recorded, "
 _FILE_NAMES = "the name of a downloaded file, which may be another when code downloads it, does not matter"
 _SOURCES = {
     Source.MODEL: PageSource.PAGE_SOURCE_MODEL,
@@ -93,7 +93,8 @@ class _Verdict:
         claim = self._sightings() or self._first_departure() or self._not_on_record() or self._by_data()
         claim.pages = self._pages
         if claim.verdict != UNKNOWN:
-            claim.assumptions += [f"It is assumed that {clause}." for clause in _assumed(self._world)]
+            of_files = [_FILE_NAMES] if self._world.has_renamed_files else []
+            claim.assumptions += as_sentences([*self._world.playback.assumptions, *of_files])
         return claim
 
     def _sightings(self) -> Claim | None:
@@ -281,16 +282,6 @@ def _tally(counts: list[int], noun: str) -> str:
         unique = counts.count(1)
         return f"{unique} of {len(counts)} {noun}s {'finds' if unique == 1 else 'find'} exactly one element"
     return f"the {noun} finds " + {0: "nothing", 1: "exactly one element"}.get(counts[0], f"{counts[0]:,} elements")
-
-
-def _assumed(world: PagedResponses) -> Iterator[str]:
-    """Yield a clause for each assumption about the pages. Those about the styles share one, to keep a summary short."""
-    clauses = world.playback.assumptions
-    if of_styles := sorted(one.removeprefix(_STYLES) for one in clauses if one.startswith(_STYLES)):
-        yield _STYLES + ", and ".join(of_styles)
-    yield from (one for one in clauses if not one.startswith(_STYLES))
-    if world.has_renamed_files:
-        yield _FILE_NAMES
 
 
 def _path(trial: Trial) -> list[tuple[str, str]]:
