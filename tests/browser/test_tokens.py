@@ -69,7 +69,7 @@ def test_a_password_that_is_a_common_word_goes_only_where_it_is_a_whole_value():
 def test_a_csrf_value_goes_from_every_place_that_repeats_it():
     page = """<meta name="x" content="{0}">{1}<a href="/out?t={0}" onclick="go('{0}')">Out</a><script>{2}</script>"""
     (found,) = hidden(page.format(CSRF, field(CSRF), f"t = '{CSRF}'")).pages
-    assert html.unescape(shape(found.html)) == page.format("#1", field("#1"), "#2")
+    assert html.unescape(shape(found.html)) == page.format("#1", field("#1"), "#2/* draws nothing */")
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,21 @@
 """Replays Playwright's actions: clicks, typing, keys and navigation. Each public method is named as Playwright's is."""
 
+import re
 from typing import Any, Literal
 
+from workflow_copilot.browser.chain import Source
 from workflow_copilot.browser.cursor import Cursor
 from workflow_copilot.browser.finder import Finder, Need, Target
 from workflow_copilot.browser.findings import Assumption, Changed, Unsure
 from workflow_copilot.browser.scenes import Scene, Use
 from workflow_copilot.browser.tokens import TOKEN
-from workflow_copilot.browser.view import Element
+from workflow_copilot.browser.view import Control, Element, Values
 from workflow_copilot.workflow.simulation.page_driver import PageError
 from workflow_copilot.workflow.simulation.unknown import Unknown
 
 _SELECT_ALL = ("Control+a", "Control+A", "ControlOrMeta+a", "ControlOrMeta+A", "Control+KeyA")
+_REACTS = re.compile(r"\bon(change|input)=|hx-")
+_SENDS = re.compile(r"submit|postback|location|hx-(get|post|put|patch)", re.I)
 
 
 class Actor:
@@ -55,6 +59,7 @@ class Actor:
         # Styles often put a label over a check box. Skyvern finds a way round that, and Playwright does not.
         self._check_layout(scene, is_sure=name != "check" or element.number != control.number)
         value: str = done["values"].get(control.key, field.value)
+        self._check_handlers(scene, control, done["values"])
         is_revised = control.key in scene.values and value != scene.values[control.key]
         was_the_runs = any(step.values.get(control.key) == scene.values.get(control.key) for step in scene.steps)
         if name != "fill" and is_revised and scene.snapshot.has_scripts and not was_the_runs:
@@ -65,28 +70,61 @@ class Actor:
             self._focus_on(Element.model_validate(found), "end")  # The page was redrawn around the field.
         return value
 
-    def click(self, target: Target, click_count: int = 1, no_wait_after: bool = False, trial: bool = False) -> None:
+    def _check_handlers(self, scene: Scene, control: Control, values: Values) -> None:
+        """Raise Unsure if a field's own script, as its markup shows it, would run at another point than in the run."""
+        name, key = self._masks.name(control.label), control.key
+        edits = (step for step in scene.steps if step.effect == "edit" and step.element)
+        step = next((step for step in edits if step.element and step.element.click.key == key), None)
+        # Playwright reports a change even for the option that is chosen already. A model leaves such a list alone.
+        is_idle = control.kind == "select" and values.get(key) == scene.values.get(key)
+        if is_idle and _REACTS.search(control.handlers) and not (step and self._cursor.source == Source.TEST):
+            raise Unsure(f"the code chooses the option that {name} has already, which runs a script of the page")
+        if step and _SENDS.search(control.handlers) and values | {key: ""} != step.values | {key: ""}:
+            raise Unsure(f"{name} may send its form when it changes, and the other fields are not yet as in the run")
+
+    def click(
+        self,
+        target: Target,
+        click_count: int = 1,
+        no_wait_after: bool = False,
+        trial: bool = False,
+        force: bool = False,
+    ) -> None:
         if self._cursor.is_past_the_end and not trial:
             raise Changed(f"the code clicks {self._finder.show(target.query)} after the run's last action")
         element = self._reach(target, "enabled")
+        if not force:
+            self._check_uncovered(element)
         if trial:
             return
         kind, scene = element.click.kind, self._cursor.current()
         step = scene.next_commit
         is_the_runs = bool(step and step.element and step.element.click.number == element.click.number)
+        if element.type == "reset":
+            raise Unsure("the code resets a form, which is not replayed")
         if click_count != 1 and (click_count not in (2, 3) or kind not in ("text", "checkbox", "radio")):
             raise Unsure("a double click is not replayed")
         self._focus_on(element, "all" if click_count == 3 else "unsure")
         if kind in ("checkbox", "radio"):
             self._edit(element, "check", None)
             if click_count > 1:
-                self.click(target, click_count - 1)
+                self.click(target, click_count - 1, force=force)
         elif kind not in ("text", "select") or (is_the_runs and step and step.action.kind == "click"):
             self._cursor.commit(Use(element), waits=not no_wait_after)
             self._check_layout(scene, is_sure=is_the_runs)
 
     def dblclick(self, target: Target) -> None:
         self.click(target, 2)
+
+    def _check_uncovered(self, element: Element) -> None:
+        """Skyvern's model gets past what lies over an element, and Playwright does not. Only styles can show that."""
+        cursor, scene = self._cursor, self._cursor.current()
+        was_clicked = cursor.source == Source.TEST and any(
+            step.element and step.element.number == element.number for step in scene.steps
+        )
+        can_tell = scene.snapshot.has_styles and not (scene.outdated or was_clicked)
+        if can_tell and cursor.view.ask("isCovered", element.number):
+            raise Unsure(f"something lies over {self._masks.name(element.label)}, so Playwright may never click it")
 
     def _check_layout(self, scene: Scene, is_sure: bool) -> None:
         if not (is_sure or scene.snapshot.has_styles):
@@ -98,14 +136,17 @@ class Actor:
     def clear(self, target: Target) -> None:
         self.fill(target, "")
 
-    def set_checked(self, target: Target, checked: bool) -> None:
-        self._edit(self._reach(target, "enabled"), "check", bool(checked))
+    def set_checked(self, target: Target, checked: bool, force: bool = False) -> None:
+        element = self._reach(target, "enabled")
+        if not force and bool(element.value) != bool(checked):
+            self._check_uncovered(element)
+        self._edit(element, "check", bool(checked))
 
-    def check(self, target: Target) -> None:
-        self.set_checked(target, True)
+    def check(self, target: Target, force: bool = False) -> None:
+        self.set_checked(target, True, force)
 
-    def uncheck(self, target: Target) -> None:
-        self.set_checked(target, False)
+    def uncheck(self, target: Target, force: bool = False) -> None:
+        self.set_checked(target, False, force)
 
     def select_option(self, target: Target, value: Any = None, index: Any = None, label: Any = None) -> list[str]:
         choices = [

@@ -90,6 +90,18 @@ const commands = {
     return next && current.isVisible(next) && next.type !== "radio" ? current.describe(next) : null;
   },
 
+  // Playwright clicks the middle of an element, and tries other scroll positions while something else is on top there.
+  isCovered(number) {
+    const element = current.elements[number];
+    const target = element.closest("button, a, [role=button], [role=link]") ?? element;
+    return ["center", "end", "start"].every((block) => {
+      element.scrollIntoView({ block, inline: block, behavior: "instant" });
+      const box = [...element.getClientRects()].find(({ width, height }) => width * height >= 1);
+      const top = box && document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2);
+      return !!top && !target.contains(top);
+    });
+  },
+
   describe: (number) => current.describe(current.elements[number]),
 
   field: (key) => current.fields.has(key) && current.describe(current.fields.get(key)),

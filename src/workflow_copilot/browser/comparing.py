@@ -115,6 +115,8 @@ class Comparer:
         are_two_buttons = one.kind == other.kind == "submit" and one.label != other.label
         if are_two_buttons and snapshot.is_drawn_by_scripts:
             raise Changed(self._contrast(mine, theirs))
+        if one.request.saves != other.request.saves:
+            raise Unsure(f"{self._contrast(mine, theirs)}, and only one of them has the browser save the file")
         if snapshot.has_scripts and (are_two_buttons or one.request.handlers != other.request.handlers):
             raise Unsure(f"{self._contrast(mine, theirs)}, {_SCRIPTS_DECIDE}")
         return Assumption.SAME_REQUEST

@@ -45,7 +45,7 @@ class Cursor:
         self.epoch = self.load_epoch = 0
         """A count of the changes of page, and what it was when a new document was last loaded for sure."""
         self._history: list[Scene] = []  # Those that the browser can go back to.
-        self._source = chain.source
+        self.source = chain.source
         self._unseen = ""  # Why the browser is on a page that no snapshot shows.
         self._used_up = 0  # How many pages are behind the code or a block for good.
         self._may_cross_gap = True
@@ -97,6 +97,8 @@ class Cursor:
                 # Such as a first try at sending a form, before the model saw which field it had left out.
                 if step.changed_nothing and step.action in self.pages[self.reached].actions:
                     raise Unsure(f"{change}; but {REPEATED}") from None
+                if step.use and step.use.control.is_about_cookies and not step.use.control.request:
+                    raise Unsure("the run answers a notice about cookies first, which may or may not matter") from None
                 raise
             self._take(scene, step, request, waits)
         elif request and request.method == "GET" and self._is_next_goto(request.url) and not request.handlers:
@@ -247,7 +249,7 @@ class Cursor:
     def _go_on(self, old: Scene, step: Step, request: Request | None, waits: bool, is_goto: bool) -> None:
         is_same_address = self.pages[self.reached].url == old.page.url
         new = self._enter(self.reached, old.values if is_same_address and not request else {})
-        is_loaded_anew = is_goto or loads_a_document(old, new, request, self._source)
+        is_loaded_anew = is_goto or loads_a_document(old, new, request, self.source)
         if is_loaded_anew or not is_same_address:
             self._leave(old)
         else:
@@ -310,7 +312,7 @@ class Cursor:
             if old.snapshot.has_scripts or not is_same_address:
                 is_sent = not is_same_address and bool(shared)  # As by a list that sends its form when it changes.
                 self.timing = self._timing_after(
-                    old, is_sent, is_sent and loads_a_document(old, new, None, self._source)
+                    old, is_sent, is_sent and loads_a_document(old, new, None, self.source)
                 )
 
     def _enter(self, first: int, shared: Values | None = None, own: Values | None = None) -> Scene:

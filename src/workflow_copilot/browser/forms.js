@@ -127,7 +127,8 @@ function requestOf(control) {
   if (kind !== "link" || !URL.canParse(control.getAttribute("href"), document.baseURI)) return null;
   const url = new URL(control.getAttribute("href"), document.baseURI).href;
   const target = control.getAttribute("target") ?? document.querySelector("base[target]")?.target ?? "";
-  return { method: "GET", url, body: "", target, handlers: handlersOf(control) };
+  const saves = control.hasAttribute("download");
+  return { method: "GET", url, body: "", target, saves, handlers: handlersOf(control) };
 }
 
 // Enter in a field clicks its form's first button. A form with no button is sent only if it has one field.

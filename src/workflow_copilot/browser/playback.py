@@ -157,6 +157,8 @@ class Playback(PageDriver):
                 raise Unsure(f"{call.name} does not take {quote(name)} in Playwright 1.46, which Skyvern may have")
             if isinstance(value, Handle) and value.kind == "Locator" and name in ("has", "has_not", "locator"):
                 given[name] = self._objects[value.number]
+            elif call.name == "select_option" and isinstance(value, list | tuple) and _fits(value):
+                continue  # Several options, for a list that takes more than one.
             elif not (_fits(value, parameters[name]) or (isinstance(value, Unknown) and call.name in _TAKE_SECRETS)):
                 raise Unsure(f"the code gives {call.name} a value for {quote(name)} that is not replayed")
         return given

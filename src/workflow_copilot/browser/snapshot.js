@@ -3,6 +3,7 @@
 
 const UNRENDERED = "script, style, template, noscript, option, optgroup, datalist, svg *, input[type=hidden]";
 const NEVER_LISTED = "[class*=select2-hidden], [class*=select2-offscreen], [class*=ui-select-offscreen]";
+const COOKIE_NOTICE = ":is([id*=cookie i], [class*=cookie i], [aria-label*=cookie i], [id^=onetrust]):not(html, body)";
 const LONGEST_LISTED_TEXT = 5000;
 
 // Playwright 1.46 sees these elements otherwise than later versions do. Each row has the words of a selector that can
@@ -197,6 +198,7 @@ class Snapshot {
       key: this.keys.get(control) ?? "",
       row: row ? flat(row.textContent).slice(0, 300) : "",
       form: this.numbers.get(control.form) ?? null,
+      is_about_cookies: !!control.closest(COOKIE_NOTICE) || /cookie/i.test(labelOf(control)[1]),
       handlers: handlersOf(control),
       request,
     };
@@ -252,6 +254,9 @@ class Snapshot {
     const has = (selector) => this.root.querySelector(selector) !== null;
     const hasScripts =
       has(mayRun) || this.elements.some((one) => one.getAttributeNames().some((name) => name.startsWith("on")));
+    const mayDraw = [...this.root.querySelectorAll(mayRun)].some(
+      (one) => one.hasAttribute("src") || !one.textContent.endsWith("/* draws nothing */"),
+    );
     const describeField = ([key, field]) => [
       key,
       {
@@ -271,8 +276,8 @@ class Snapshot {
     return {
       has_styles: this.hasStyles,
       has_scripts: hasScripts,
-      // A template leaves line breaks between its tags, and a script does not.
-      is_drawn_by_scripts: has(mayRun) && parents.filter(isIndented).length < parents.length / 2,
+      // A template mostly leaves line breaks between its tags, and a script does not.
+      is_drawn_by_scripts: mayDraw && parents.filter(isIndented).length < parents.length / 2,
       may_have_shadow_roots: hasScripts && this.mayHaveShadowRoots,
       old_words: OLD_VIEWS.flatMap(([words, selector]) => (has(selector) ? words.split(" ") : [])),
       stamps: Object.fromEntries([...this.stamped].map(([stamp, one]) => [stamp, this.numbers.get(one)])),

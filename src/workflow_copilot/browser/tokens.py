@@ -39,6 +39,14 @@ _ADDRESSES = ("href", "src", "action", "formaction")
 _QUERY_VALUE = re.compile(r"(?<==)[^&#=]+")
 _PATH_PARAMETER = re.compile(r";(\w+)=([^;?#/]+)")
 _REMAINS = "\0"
+_DRAWS_NOTHING = "/* draws nothing */"
+"""Follows the token of a script that can put nothing on the page. snapshot.js looks for it."""
+_MAY_DRAW = re.compile(
+    r"html|create|write|text|append|prepend|insert|replace|clone|render|mount|import|eval|fetch|http|socket|ajax|"
+    r"timeout|interval|load|ready|\$\(|^\s*(__MASKED_\w+)?$",
+    re.I,
+)
+"""It also finds a script whose text is gone already, as in a test's capture."""
 
 
 def hide_secrets(
@@ -228,7 +236,7 @@ class _Hider:
             attributes = "".join(f' {name}="{html.escape(self._attribute(part, name))}"' for name in part.attributes)
             return f"<{part.name}{attributes}{part.end}"
         if part.inside == "script":
-            return self.tokens[part.text]
+            return self.tokens[part.text] + _DRAWS_NOTHING * (not _MAY_DRAW.search(part.text))
         return self._text(part.text) if part.inside else html.escape(self._text(part.text), quote=False)
 
     def _attribute(self, tag: _Tag, name: str) -> str:

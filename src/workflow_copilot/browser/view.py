@@ -38,6 +38,8 @@ class Request(BaseModel):
     url: str
     body: str = ""
     target: str = ""
+    saves: bool = False
+    """The link has the browser save what it would otherwise show."""
     handlers: str = ""
     """The attributes by which scripts may step in."""
 
@@ -56,6 +58,7 @@ class Control(BaseModel):
     row: str
     """The text of the table's row or the list's item that it is in."""
     form: int | None
+    is_about_cookies: bool
     handlers: str
     request: Request | None
 
