@@ -59,11 +59,11 @@ conformance: $(READY) ## Compare with real Skyvern, which it installs (about 1 G
 	$(BIN)/python -m conformance.evaluation $(ARGS)
 	$(BIN)/python -m conformance.pages
 	$(BIN)/python -m conformance.capture
-	$(BIN)/python -m conformance.page_replay $(ARGS)
 	$(BIN)/python -m conformance.code_blocks
 	$(BIN)/python -m conformance.playwright_table --check
 	$(BIN)/python -m conformance.playwright_code
 	$(BIN)/python -m conformance.topics
+	$(BIN)/python -m conformance.page_replay $(ARGS)
 
 chaos: $(READY) ## Run turns while replicas and the model fail. The short form is ARGS="--turns 100".
 	$(BIN)/python -m tests.chaos $(ARGS)

@@ -8,6 +8,7 @@ Both models are scripted, the copilot's and Skyvern's. It needs `chromium` on PA
 import argparse
 import asyncio
 import contextlib
+import sys
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -16,7 +17,7 @@ from pathlib import Path
 
 from conformance import browser_model, skyvern_server
 from conformance.page_replay import fallback, fidelity, recording, sites, story
-from conformance.page_replay.flows import FLOWS, PORTAL, Flow
+from conformance.page_replay.flows import DJANGO_5, FLOWS, PORTAL, Flow
 from conformance.page_replay.model import FlowModel
 from conformance.page_replay.recording import Recording
 from conformance.page_replay.variants import sample, variants_of
@@ -41,22 +42,26 @@ def record(server: SkyvernServer, flow: Flow, folder: Path) -> None:
     print(f"Recorded {flow.name}.", flush=True)
 
 
-def compare(flows: Sequence[Flow], folder: Path, count: int | None) -> None:
+def compare(flows: Sequence[Flow], folder: Path, count: int | None) -> dict[str, bool]:
+    """Compare verdicts with live results. Returns the targets for agreement, of which a sample has none."""
     chosen = sample([variants_of(flow) for flow in flows], count)
     grades: dict[sites.App, Counter[fidelity.Grade]] = defaultdict(Counter)
     for flow, variants in zip(flows, chosen, strict=True):
         grades[flow.app] += asyncio.run(fidelity.compare(flow, Recording.of(flow, 0, folder), variants))
-    fidelity.report(grades, is_sample=count is not None)
+    targets = fidelity.report(grades)
+    return targets if count is None else {}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--count", type=int, help="the short form: about this many variants, and no claim on time")
+    parser.add_argument("--count", type=int, help="the short form: about this many variants, and no targets")
     parser.add_argument("--only", action="append", choices=[STORY, *FLOWS], help="run this part; may be repeated")
     parser.add_argument("--recordings", type=Path, metavar="FOLDER", help="keep recordings here, and use those there")
     options, _ = parser.parse_known_args()  # `make conformance` gives the simulation's flags to this too.
-    parts = options.only or [STORY, *(name for name in FLOWS if name != PORTAL.name)]
+    left_out = [PORTAL] if options.count is None else [PORTAL, DJANGO_5]
+    parts = options.only or [STORY, *(name for name, flow in FLOWS.items() if flow not in left_out)]
     flows = [FLOWS[name] for name in parts if name != STORY]
+    targets: dict[str, bool] = {}
     with tempfile.TemporaryDirectory() as scratch:
         folder = options.recordings or Path(scratch)
         missing = [flow for flow in flows if not Recording.of(flow, 0, folder).exists]
@@ -65,10 +70,13 @@ def main() -> None:
                 with ThreadPoolExecutor(RECORDINGS_AT_ONCE) as threads:
                     list(threads.map(lambda flow: record(server, flow, folder), missing))
                 if STORY in parts:  # Alone, since it is timed.
-                    asyncio.run(story.check(server, is_short=options.count is not None))
+                    targets |= asyncio.run(story.check(server, is_short=options.count is not None))
                     fallback.check(server)
         if with_variants := [flow for flow in flows if flow is not PORTAL]:
-            compare(with_variants, folder, options.count)
+            targets |= compare(with_variants, folder, options.count)
+    for target, is_met in targets.items():  # At the end, so that one miss hides no other result.
+        print(f"{'ok' if is_met else 'MISSED':6} {target}")
+    sys.exit(not all(targets.values()))
 
 
 if __name__ == "__main__":

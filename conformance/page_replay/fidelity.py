@@ -9,7 +9,7 @@ from enum import StrEnum
 from conformance.page_replay import live, offline, sites
 from conformance.page_replay.flows import Flow
 from conformance.page_replay.recording import Recording
-from conformance.page_replay.variants import Variant, variants_of
+from conformance.page_replay.variants import BASE, Variant, variants_of
 from conformance.testbed import expect
 from workflow_copilot.v1.replay_pb2 import ReplayVerdict, RunReplay
 
@@ -65,6 +65,8 @@ async def compare(flow: Flow, recording: Recording, variants: Iterable[Variant])
                 if any(bool(try_live(variant)) != bool(difference) for _ in range(tries)):
                     found = Grade.UNSTEADY
                 grades[found] += 1
+                if variant.name == BASE:  # Or else a replay that never knew anything would pass the short form.
+                    expect(found == Grade.AGREE, f"{flow.name}: offline, the base is SAME {replay.reason}".rstrip())
                 if found != Grade.AGREE:
                     verdict = ReplayVerdict.Name(replay.verdict).removeprefix("REPLAY_VERDICT_")
                     print(f"       {variant.name}: {found}. Live: {difference or 'the same'}", flush=True)
@@ -72,16 +74,17 @@ async def compare(flow: Flow, recording: Recording, variants: Iterable[Variant])
     return grades
 
 
-def report(grades: Mapping[sites.App, Counter[Grade]], is_sample: bool) -> None:
-    """Print each site's counts, and check them. A sample is too small for a rate of agreement."""
+def report(grades: Mapping[sites.App, Counter[Grade]]) -> dict[str, bool]:
+    """Print each site's counts, and fail on a false SAME. Returns whether each target for agreement is met."""
     _print_row("", ["variants", *Grade])
     for app, counts in grades.items():
         _print_row(app.name, [counts.total(), *(counts[one] for one in Grade)])
     expect(not any(counts[Grade.FALSE_SAME] for counts in grades.values()), "no SAME is false")
-    for app, counts in grades.items():
-        if not app.drawn_by_scripts and not is_sample:
-            share = counts[Grade.AGREE] / counts.total()
-            expect(share >= LEAST_AGREEMENT, f"{app.name}: {share:.0%} agree, and {LEAST_AGREEMENT:.0%} must")
+    shares = {app: counts[Grade.AGREE] / counts.total() for app, counts in grades.items() if not app.drawn_by_scripts}
+    return {
+        f"on {app.name}, {share:.0%} agree, and {LEAST_AGREEMENT:.0%} is the target": share >= LEAST_AGREEMENT
+        for app, share in shares.items()
+    }
 
 
 def _print_row(name: str, cells: Sequence[object]) -> None:

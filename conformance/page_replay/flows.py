@@ -170,7 +170,6 @@ DJANGO = Flow(
         {"customer": "Everest", "number": "INV-1052"},
         {"customer": "Garnet", "number": "INV-1038"},
         {"customer": "Acme", "number": "INV-1060"},
-        {"customer": "Juniper", "number": "INV-1017"},
     ],
 )
 

@@ -5,6 +5,7 @@ the page as Skyvern's prompt shows it.
 """
 
 import re
+import time
 from typing import Any, ClassVar
 
 import lxml.html
@@ -18,12 +19,17 @@ _ELEMENTS = re.compile(r"(?s)(?:Clickable elements|Elements on the page|Option l
 
 class FlowModel(browser_model.BrowserModel):
     prompts: ClassVar[list[str]] = []
-    """All that it was asked."""
+    """What it was asked, but for the captions of blocks, which Skyvern asks for once and then remembers."""
+    seconds: ClassVar[float] = 0
+    """How long it takes over each of those."""
 
     def answer(self, prompt: str) -> Any:
+        if browser_model.asks_for_a_description(prompt):
+            return browser_model.answer(prompt)
         self.prompts.append(prompt)
+        time.sleep(self.seconds)
         found, elements = _step_of(prompt), _ELEMENTS.findall(prompt)
-        if not found or not elements or browser_model.asks_for_a_description(prompt):
+        if not found or not elements:
             return browser_model.answer(prompt)
         step, inputs = found
         page = lxml.html.fromstring(f"<html><body>{elements[-1]}</body></html>")

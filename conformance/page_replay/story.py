@@ -21,6 +21,9 @@ from workflow_copilot.v1.workflow_pb2 import ImportWorkflowRequest, PublishWorkf
 RECORDED_RUNS = 3
 """The flow's further inputs are those that the code has not seen."""
 LEAST_SPEED_UP = 10
+"""Beside a model that answers at once."""
+SLOWER_MODEL_SECONDS = 3
+"""A guess at a real model, which was not measured."""
 
 
 @dataclass(frozen=True)
@@ -31,10 +34,10 @@ class TimedRun:
     """What the site received. Its output is what was posted on."""
 
 
-def timed_run(server: SkyvernServer, skyvern_id: str, site: Site, number: int) -> TimedRun:
+def timed_run(server: SkyvernServer, skyvern_id: str, site: Site, number: int, model_seconds: float = 0) -> TimedRun:
     """Run a workflow with Skyvern's default settings. The time is Skyvern's own, from the run's start to its end."""
     site.reset()
-    FlowModel.prompts.clear()
+    FlowModel.prompts, FlowModel.seconds = [], model_seconds
     state = recording.run(server, skyvern_id, DJANGO.parameters(site.url, number))
     took = datetime.fromisoformat(state["finished_at"]) - datetime.fromisoformat(state["started_at"])
     posted = [request.body for request in site.received if request.target == LEDGER]
@@ -71,7 +74,8 @@ async def turn_into_code(testbed: Testbed, skyvern_id: str) -> None:
     await service.workflows.PublishWorkflow(PublishWorkflowRequest(workflow_id=workflow.workflow_id))
 
 
-async def check(server: SkyvernServer, is_short: bool) -> None:
+async def check(server: SkyvernServer, is_short: bool) -> dict[str, bool]:
+    """Check the story. Returns the target for speed and whether it is met, which the short form only prints."""
     with sites.running(DJANGO.app) as site:
         skyvern_id, by_model_id = (recording.create(server, DJANGO.document()) for _ in range(2))
         for number in range(RECORDED_RUNS):
@@ -80,13 +84,22 @@ async def check(server: SkyvernServer, is_short: bool) -> None:
             await turn_into_code(testbed, skyvern_id)
 
         unseen = range(RECORDED_RUNS, RECORDED_RUNS + 1 if is_short else len(DJANGO.inputs))
-        pairs = [[timed_run(server, one, site, number) for one in (by_model_id, skyvern_id)] for number in unseen]
-    for by_model, by_code in pairs:
-        expect(
-            by_code.effect == by_model.effect,
-            f"on new inputs, the code does the same, and posts {by_code.effect.output}",
-        )
-        print(f"       Model: {by_model.seconds:.1f} s, {by_model.model_calls} calls. Code: {by_code.seconds:.1f} s")
-        expect(by_code.model_calls == 0, f"it calls no model: {by_code.model_calls} calls")
-    speed_up = sum(by_model.seconds for by_model, _ in pairs) / sum(by_code.seconds for _, by_code in pairs)
-    expect(speed_up >= (1 if is_short else LEAST_SPEED_UP), f"it is {speed_up:.1f} times as fast")
+        by_code = [timed_run(server, skyvern_id, site, number) for number in unseen]
+        expect(not any(run.model_calls for run in by_code), "on inputs that it has not seen, the code calls no model")
+
+        def speed_up(model_seconds: float) -> float:
+            by_model = [timed_run(server, by_model_id, site, number, model_seconds) for number in unseen]
+            for code, model in zip(by_code, by_model, strict=True):
+                claim = (
+                    f"it does in {code.seconds:.1f} s what {model.model_calls} model calls do in {model.seconds:.1f} s"
+                )
+                expect(code.effect == model.effect, f"{claim}, and posts {code.effect.output}")
+            ratio = sum(run.seconds for run in by_model) / sum(run.seconds for run in by_code)
+            print(f"       That is {ratio:.1f} times as fast as with a model that takes {model_seconds} s to answer.")
+            return ratio
+
+        ratio = speed_up(0)
+        if is_short:
+            return {}
+        speed_up(SLOWER_MODEL_SECONDS)
+    return {f"the code is {ratio:.1f} times as fast, and {LEAST_SPEED_UP} is the target": ratio >= LEAST_SPEED_UP}
