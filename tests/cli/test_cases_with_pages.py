@@ -116,7 +116,11 @@ class TestInChromium:
 
     async def test_a_run_from_before_the_code_makes_a_case_for_it(self, add):
         _, said = await add(CODE, posting_run(), that_ran=MODEL_DRIVEN)
-        assert "passed" in said
+        assert "passed" in said and "fails until" not in said
+
+    async def test_a_new_case_that_fails_on_its_pages_says_what_will_make_it_pass(self, add):
+        _, said = await add(WRONG_SELECTOR, posting_run(), that_ran=MODEL_DRIVEN)
+        assert "fails until the code does what the run's pages show" in said
 
     async def test_what_was_read_last_is_expected_of_the_code_that_replaces_it(self, add):
         await add(portal.WORKFLOW, portal.portal_run())

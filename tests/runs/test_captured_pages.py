@@ -59,7 +59,8 @@ async def test_a_failed_run_has_the_page_that_it_kept(connected, model, skyvern)
     run = await stored(connected, skyvern, KEEPING, Reading("failed", [KEPT, FAILED], REASON))
     assert (run.page.url, run.page.title, len(run.page.actions)) == ("https://shop.example/orders", "Orders", 1)
     assert "Download" in digest(run) and "Unseen" not in digest(run)
-    assert "keep_last_page" not in from_facts(run, FallbackReason.FALLBACK_REASON_UNSPECIFIED).next_step
+    status = from_facts(run, FallbackReason.FALLBACK_REASON_UNSPECIFIED)
+    assert "keep_last_page" not in status.next_step and "It finished" not in status.summary
     model.play(call("read_pages", page=1), DONE)
     await send(connected, workflow_id=run.workflow_id, run_id=run.run_id)
     opening, page = map(told, model.requests)

@@ -183,9 +183,10 @@ class Puller:
             self._written.add(str(path))
             self._session.report(f"{path}: written, with the pages of one of its cases")
         if text != cases.text:
+            what = "updated with the accepted change's renames and cases" if cases.text else "new, from the service"
             cases.write(text)
             self._written.add(str(cases.path))
-            self._session.report(f"{cases.path}: updated with the accepted change's renames and cases")
+            self._session.report(f"{cases.path}: {what}")
             # The cases now belong to the file, so deleting one there deletes it in the service.
             await cases.mirror(self._session.client, workflow_id, self._session.report, is_shared=True)
 

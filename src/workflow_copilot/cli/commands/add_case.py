@@ -26,6 +26,7 @@ from workflow_copilot.workflow.simulation.cases.nodes import CaseError
 
 app = typer.Typer()
 
+_UNTIL_FIXED = "The case fails until the code does what the run's pages show, even if a fallback completes the run."
 _UNTIL_CHANGED = (
     "What pages, models and failing servers did cannot be simulated, so the case repeats it until you change the "
     "workflow there, and then assumes success. It shows that a fix was made, and only a real run shows that it works. "
@@ -95,6 +96,8 @@ async def _add(
             stdout(f"The case has no pages to run page code on, since {recorded.why_no_pages}.")
         if tested := await run_cases_of(workers, file, lambda other: other == name):
             typer.echo("\n".join(as_text(tested)))
+            if any(one.on_page and not one.unknown for case in tested.result.cases for one in case.mismatches):
+                stdout(_UNTIL_FIXED)
         if "until_changed:" in added:
             stdout(_UNTIL_CHANGED)
     finally:

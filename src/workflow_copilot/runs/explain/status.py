@@ -18,6 +18,7 @@ from workflow_copilot.v1.activity_pb2 import (
     Run,
     RunStatus,
 )
+from workflow_copilot.workflow.model import last_page
 from workflow_copilot.workflow.text import WorkflowText, redactor_for
 
 _CATEGORIES = {name.removeprefix("FAILURE_CATEGORY_").lower(): number for name, number in FailureCategory.items()}
@@ -135,7 +136,8 @@ def _describe_failure(run: Run, workflows: Sequence[WorkflowText]) -> str:
 
 
 def _progress(run: Run) -> str:
-    ended = [block.status for block in run.blocks if block.status in ENDED]
+    # The block that keeps the last page does none of the run's work, and completes even after a failure.
+    ended = [one.status for one in run.blocks if one.status in ENDED and not one.label.startswith(last_page.LABEL)]
     completed = ended.count(RunStatus.RUN_STATUS_COMPLETED)
     share = "" if completed == len(ended) else f"{completed:,} of "
     return f"It finished {share}{plural(len(ended), 'step')}." if completed else ""
