@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from workflow_copilot.browser import addresses
-from workflow_copilot.browser.findings import Unsure
+from workflow_copilot.browser.playback import addresses
+from workflow_copilot.browser.playback.findings import Unsure
 
 ADDRESS = "https://shop.example/orders/3/?q=a"
 TOKEN = "__MASKED_page_0123456789ab__"

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.portal import SITE, RecordedRun, act, document
-from workflow_copilot.browser.locator_checks import PagesOfRun, offers
+from workflow_copilot.browser.inspection.locator_checks import PagesOfRun, offers
 
 
 def run_on(body, xpath="//*[@target]", before=(), **variables):

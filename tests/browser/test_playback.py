@@ -5,7 +5,7 @@ import pytest
 from tests.support.playback import SITE, page, playback_of, run_code
 from workflow_copilot.browser import chromium
 from workflow_copilot.browser.chain import RecordedPage, Source
-from workflow_copilot.browser.findings import Assumption
+from workflow_copilot.browser.playback.findings import Assumption
 from workflow_copilot.workflow.simulation.page_driver import PAGE, PageCall, PageStop
 from workflow_copilot.workflow.simulation.unknown import Unknown
 

@@ -201,13 +201,15 @@ def _could_be_issued(value: str) -> bool:
     return looks_generated(value) or (len(value) >= 8 and looks_like_password(value))
 
 
-def _new_token(*_: object) -> str:
+def new_token(*_: object) -> str:
     return f"__MASKED_page_{token_hex(6)}__"
 
 
 class _Hider:
+    """Rewrites the pages of one chain with tokens. `tokens` has the token of each value that it has replaced."""
+
     def __init__(self, secrets: set[str]) -> None:
-        self.tokens: dict[str, str] = defaultdict(_new_token)
+        self.tokens: dict[str, str] = defaultdict(new_token)
         self._secrets, self._redactor = secrets, repeats_of(secrets)
         self._text = functools.cache(self._replace_repeats)
         self._captions: set[str] = set()
@@ -272,4 +274,4 @@ class _Hider:
                 pieces += [text[position:start], self.tokens[value]]
                 position = end
         # What remains is a secret that was cut short or is inside a word. It equals nothing else.
-        return re.sub(_REMAINS, _new_token, self._redactor.redact("".join(pieces) + text[position:], _REMAINS))
+        return re.sub(_REMAINS, new_token, self._redactor.redact("".join(pieces) + text[position:], _REMAINS))

@@ -8,10 +8,11 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from workflow_copilot.browser import dom, excerpts, locator_checks, locators, tokens
+from workflow_copilot.browser import dom, tokens
 from workflow_copilot.browser.chain import STAMP, Action, Chain, RecordedPage, Source, unpack
-from workflow_copilot.browser.locator_checks import Offer, PagesOfRun
-from workflow_copilot.browser.locators import LOOP_VALUE, Variables
+from workflow_copilot.browser.inspection import excerpts, locator_checks, locators
+from workflow_copilot.browser.inspection.locator_checks import Offer, PagesOfRun
+from workflow_copilot.browser.inspection.locators import LOOP_VALUE, Variables
 from workflow_copilot.runs.redaction import RunRedactor, secrets_of
 from workflow_copilot.skyvern.page import fit, title_of
 from workflow_copilot.text import clip, plural

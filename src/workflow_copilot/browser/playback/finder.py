@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from itertools import compress
 from typing import Literal, TypeVar
 
-from workflow_copilot.browser import addresses
-from workflow_copilot.browser.cursor import Cursor
-from workflow_copilot.browser.findings import Assumption, Unsure
-from workflow_copilot.browser.queries import Query
-from workflow_copilot.browser.scenes import Scene, continues
-from workflow_copilot.browser.view import Element, Found
+from workflow_copilot.browser.playback import addresses
+from workflow_copilot.browser.playback.cursor import Cursor
+from workflow_copilot.browser.playback.findings import Assumption, Unsure
+from workflow_copilot.browser.playback.queries import Query
+from workflow_copilot.browser.playback.view import Element, Found
+from workflow_copilot.browser.playback.visits import Visit, continues
 from workflow_copilot.workflow.simulation.page_driver import PageError
 
 T = TypeVar("T")
@@ -37,34 +37,36 @@ def lack(element: Element, need: Need) -> str:
 
 
 class Finder:
+    """Finds elements on the page at the cursor, and judges whether a live page would have had them in time."""
+
     def __init__(self, cursor: Cursor) -> None:
         self._cursor = cursor
-        self._masks = cursor.masks
+        self._secrets = cursor.secrets
 
     def look(self, query: Query, read: str = "", argument: str = "", every: bool = False) -> Found:
         """Find what a query has on the current snapshot, with no regard to time."""
-        cursor, scene = self._cursor, self._cursor.current()
+        cursor, visit = self._cursor, self._cursor.current()
         if query.epoch is not None and query.epoch < cursor.load_epoch:
-            raise PageError(f"the element was found before {self.address(scene)} was loaded, and is gone")
+            raise PageError(f"the element was found before {self.address(visit)} was loaded, and is gone")
         if query.epoch not in (None, cursor.epoch):
             raise Unsure("the code uses an element that it found before the page changed, and which may be gone")
         if query.needs_a_live_page:
             raise Unsure(f"{self.show(query)} depends on the layout, the focus or a frame, which were not recorded")
         found = cursor.view.find(query, read, argument, every)
-        may_differ = any(query.mentions(rf"(\b|_){word}\b") for word in scene.snapshot.old_words)
+        may_differ = any(query.mentions(rf"(\b|_){word}\b") for word in visit.snapshot.old_words)
         if may_differ and self._differs(query, found, "showAsOld"):
             raise Unsure(f"{self.show(query)} finds other elements in Playwright 1.46 than in later versions")
         if any(self._differs(query, found, "showHiddenAs", *test) for test in query.value_tests()):
             raise Unsure(f"{self.show(query)} may find a hidden input, and the values of those were not kept")
-        if query.depends_on_styles and not scene.snapshot.has_styles:
-            if scene.page.visible is None and len(found.numbers) > 1:
+        if query.depends_on_styles and not visit.snapshot.has_styles:
+            if visit.page.visible is None and len(found.numbers) > 1:
                 raise Unsure(f"{self.show(query)} leaves out hidden elements, and the page's styles were not recorded")
             cursor.assume(Assumption.HIDING_STYLES)
-        if scene.snapshot.may_have_shadow_roots and query.epoch is None:
+        if visit.snapshot.may_have_shadow_roots and query.epoch is None:
             if not found.numbers:
                 raise Unsure(f"{self.show(query)} finds nothing, but may in a shadow root, which is never recorded")
             cursor.assume(Assumption.NO_SHADOW)
-        if not found.numbers and self._masks.hides_a_secret(scene.page) and query.mentions("text|name|label|title"):
+        if not found.numbers and self._secrets.hides_a_secret(visit.page) and query.mentions("text|name|label|title"):
             raise Unsure(f"{self.show(query)} finds nothing, but the page has a token in place of a secret")
         return found
 
@@ -80,17 +82,17 @@ class Finder:
     def wait_for(self, target: Target, need: Need, read: str = "", argument: str = "", acts: bool = False) -> Found:
         """Find the element of a call that waits for it. Raises PageError where Playwright would give up."""
         cursor = self._cursor
-        found, scene = self.look(target.query, read, argument), cursor.current()
+        found, visit = self.look(target.query, read, argument), cursor.current()
         self.check_strictness(target, found)
         element = found.elements[0] if found.elements else None
-        is_the_runs = element is not None and self._is_the_runs(scene, element, need)
-        if scene.outdated and not (acts and element) and not (is_the_runs and not read):
-            raise Unsure(scene.outdated)
+        is_the_runs = element is not None and self._is_the_runs(visit, element, need)
+        if visit.outdated and not (acts and element) and not (is_the_runs and not read):
+            raise Unsure(visit.outdated)
         if element is None or (lack(element, need) and not is_the_runs):
             raise self._give_up(target, need, element, acts)
         if need != "attached" and element.is_visible is None and not is_the_runs:
             raise Unsure(f"whether {self.show(target.query)} is visible depends on styles that were not recorded")
-        if need != "attached" and not (scene.snapshot.has_styles or scene.page.visible or is_the_runs):
+        if need != "attached" and not (visit.snapshot.has_styles or visit.page.visible or is_the_runs):
             cursor.assume(Assumption.HIDING_STYLES)
         self._race(target, need, found, read, argument, acts)
         if not cursor.timing.is_changing:
@@ -98,18 +100,18 @@ class Finder:
         cursor.timing.see(element)
         return found
 
-    def _is_the_runs(self, scene: Scene, element: Element, need: Need) -> bool:
+    def _is_the_runs(self, visit: Visit, element: Element, need: Need) -> bool:
         """Whether the run used the element here. Then it was usable, if only once other fields were filled."""
-        for index, step in enumerate(scene.steps):
+        for index, step in enumerate(visit.steps):
             if step.element and element.number in (step.element.number, step.element.click.number):
-                before = scene.values_after(scene.steps[:index])
+                before = visit.values_after(visit.steps[:index])
                 if not lack(element, need):
                     return True
-                if not scene.snapshot.has_scripts or element.is_read_only:
+                if not visit.snapshot.has_scripts or element.is_read_only:
                     return False
-                if before != scene.run_values or scene.outdated:
-                    self._cursor.comparer(scene).values(scene.steps[:index], before.keys() & scene.edits.keys())
-                    return all(scene.values.get(key) == value for key, value in before.items())
+                if before != visit.run_values or visit.outdated:
+                    self._cursor.comparer(visit).values(visit.steps[:index], before.keys() & visit.edits.keys())
+                    return all(visit.values.get(key) == value for key, value in before.items())
         return False
 
     def _race(self, target: Target, need: Need, found: Found, read: str, argument: str, acts: bool) -> None:
@@ -135,8 +137,8 @@ class Finder:
 
     def on_earlier_pages(self, ask: Callable[[], T]) -> list[T]:
         cursor, answers = self._cursor, []
-        for scene in cursor.timing.earlier:
-            cursor.view.ask("show", scene.first)
+        for visit in cursor.timing.earlier:
+            cursor.view.ask("show", visit.first)
             answers.append(ask())
         if answers:
             cursor.view.ask("show", cursor.current().first)
@@ -145,11 +147,11 @@ class Finder:
     def at_once(self, target: Target, read: str = "", every: bool = False) -> Found:
         """Find the elements of a call that does not wait, such as `count`."""
         cursor = self._cursor
-        found, scene, timing = self.look(target.query, read, every=every), cursor.current(), cursor.timing
+        found, visit, timing = self.look(target.query, read, every=every), cursor.current(), cursor.timing
         self.check_strictness(target, found)
-        if scene.outdated:
-            raise Unsure(scene.outdated)
-        is_drawn = scene.snapshot.is_drawn_by_scripts or (scene.snapshot.has_scripts and found.is_in_drawn_list)
+        if visit.outdated:
+            raise Unsure(visit.outdated)
+        is_drawn = visit.snapshot.is_drawn_by_scripts or (visit.snapshot.has_scripts and found.is_in_drawn_list)
         # What the finished page lacks, a page that is still loading lacks too.
         is_early = bool(found.numbers) and (
             not timing.is_loaded or (is_drawn and not timing.is_at_rest and not timing.has_seen(found))
@@ -160,73 +162,73 @@ class Finder:
                 f"the code reads {self.show(target.query)} without waiting for it, and the page may not be ready"
             )
         if found.numbers:
-            if scene.snapshot.has_scripts and not timing.is_at_rest and not timing.has_seen(found):
+            if visit.snapshot.has_scripts and not timing.is_at_rest and not timing.has_seen(found):
                 cursor.assume(Assumption.LOADED)
             timing.seen_rows.update(found.rows or (found.numbers if len(found.numbers) > 1 else ()))
         return found
 
     def check_whole_page(self, what: str) -> None:
         """Raise Unsure unless the page is ready for a read of any part of it."""
-        scene, timing = self._cursor.current(), self._cursor.timing
-        is_drawn = timing.is_at_rest or timing.seen_rows or not scene.snapshot.is_drawn_by_scripts
-        if scene.outdated or timing.earlier or timing.is_changing or not timing.is_loaded or not is_drawn:
-            raise Unsure(scene.outdated or f"{what} does not wait, and the page may not be ready")
-        if scene.snapshot.has_scripts and not timing.is_at_rest:
+        visit, timing = self._cursor.current(), self._cursor.timing
+        is_drawn = timing.is_at_rest or timing.seen_rows or not visit.snapshot.is_drawn_by_scripts
+        if visit.outdated or timing.earlier or timing.is_changing or not timing.is_loaded or not is_drawn:
+            raise Unsure(visit.outdated or f"{what} does not wait, and the page may not be ready")
+        if visit.snapshot.has_scripts and not timing.is_at_rest:
             self._cursor.assume(Assumption.LOADED)
 
     def check_strictness(self, target: Target, found: Found) -> None:
         if target.is_strict and len(found.numbers) > 1:
-            scene = self._cursor.current()
-            if scene.outdated:
-                raise Unsure(scene.outdated)
+            visit = self._cursor.current()
+            if visit.outdated:
+                raise Unsure(visit.outdated)
             if any(len(old.numbers) == 1 for old in self.on_earlier(target.query)):
                 raise Unsure(f"{self.show(target.query)} finds one element or several, as the page changes")
             examples = " and ".join(self._describe(element) for element in found.elements[:2])
             raise PageError(
                 f"strict mode violation: {self.show(target.query)} finds {len(found.numbers)} elements on "
-                f"{self.address(scene)}, such as {examples}"
+                f"{self.address(visit)}, such as {examples}"
             )
 
     def _describe(self, element: Element) -> str:
         row = element.click.row
-        where = f" in the row {self._masks.quote(row)}" if row and row != element.label[1] else ""
-        return self._masks.name(element.label) + where
+        where = f" in the row {self._secrets.quote(row)}" if row and row != element.label[1] else ""
+        return self._secrets.name(element.label) + where
 
     def _give_up(self, target: Target, need: Need, element: Element | None, acts: bool) -> Exception:
         """Return the error of a wait that is in vain on the snapshot, or Unsure if it may not be on the live page."""
-        cursor, scene = self._cursor, self._cursor.current()
+        cursor, visit = self._cursor, self._cursor.current()
         what = f"finds {self._describe(element)}, which is {lack(element, need)}," if element else "finds nothing"
         sentence = f"{self.show(target.query)} {what}"
-        if not scene.next_commit and continues(cursor.pages, cursor.reached):
+        if not visit.next_commit and continues(cursor.pages, cursor.reached):
             # The page would have been redrawn, had the code typed what the run did.
-            cursor.comparer(scene).values(scene.steps, set(scene.edits))
-        if scene.outdated:
-            return Unsure(scene.outdated)
+            cursor.comparer(visit).values(visit.steps, set(visit.edits))
+        if visit.outdated:
+            return Unsure(visit.outdated)
         if any(old.elements and not lack(old.elements[0], need) for old in self.on_earlier(target.query)):
             return Unsure(f"{sentence} once the page has changed, but the code may get there before that")
         # An action that misses the element which the run used next is wrong, whatever else may yet appear.
-        may_change = scene.snapshot.is_drawn_by_scripts or (scene.snapshot.has_scripts and bool(scene.edits))
-        if may_change and not (acts and scene.steps):
+        may_change = visit.snapshot.is_drawn_by_scripts or (visit.snapshot.has_scripts and bool(visit.edits))
+        if may_change and not (acts and visit.steps):
             return Unsure(f"{sentence}, but a script may draw more at another moment{self.hint(target.query, element)}")
-        if element and element.is_visible is False and not scene.snapshot.has_styles:
+        if element and element.is_visible is False and not visit.snapshot.has_styles:
             cursor.assume(Assumption.HIDING_STYLES)
-        return PageError(f"Timeout: {sentence} on {self.address(scene)}{self.hint(target.query, element, acts)}")
+        return PageError(f"Timeout: {sentence} on {self.address(visit)}{self.hint(target.query, element, acts)}")
 
     def hint(self, query: Query, element: Element | None = None, acts: bool = False) -> str:
         """Name the nearest thing on the page to what a query asks for, and what the run used next."""
-        scene = self._cursor.current()
+        visit = self._cursor.current()
         nearest = "" if element else query.nearest_name(self._cursor.view.ask("names"))
-        hint = f"; the nearest thing there is {self._masks.quote(nearest)}" if nearest else ""
-        to_do = (step.element for step in scene.steps if step.element and step.element.click.key not in scene.edits)
+        hint = f"; the nearest thing there is {self._secrets.quote(nearest)}" if nearest else ""
+        to_do = (step.element for step in visit.steps if step.element and step.element.click.key not in visit.edits)
         if acts and (used := next(to_do, None)):
-            hint += f"; the run used {self._masks.name(used.click.label)} next"
+            hint += f"; the run used {self._secrets.name(used.click.label)} next"
         return hint
 
     def show(self, query: Query) -> str:
-        return query.describe(self._masks.quote)
+        return query.describe(self._secrets.quote)
 
-    def address(self, scene: Scene) -> str:
-        return self._masks.quote(addresses.from_path(scene.page.url))
+    def address(self, visit: Visit) -> str:
+        return self._secrets.quote(addresses.from_path(visit.page.url))
 
 
 def _look(element: Element) -> object:

@@ -3,27 +3,27 @@
 from collections.abc import Callable
 from functools import cached_property
 
-from workflow_copilot.browser import addresses
 from workflow_copilot.browser.chain import Chain
-from workflow_copilot.browser.comparing import Comparer
-from workflow_copilot.browser.findings import Assumption, Changed, Unsure
-from workflow_copilot.browser.masks import Masks
-from workflow_copilot.browser.scenes import (
+from workflow_copilot.browser.playback import addresses
+from workflow_copilot.browser.playback.comparing import Comparer
+from workflow_copilot.browser.playback.findings import Assumption, Changed, Unsure
+from workflow_copilot.browser.playback.secrets import PageSecrets
+from workflow_copilot.browser.playback.timing import Timing
+from workflow_copilot.browser.playback.view import MOST_KEPT, Request, Values, View
+from workflow_copilot.browser.playback.visits import (
     REPEATED,
-    Scene,
     Step,
     Use,
+    Visit,
     continues,
     fill_in,
     first_to_redo,
     last_alike,
     loads_a_document,
-    make_scene,
+    make_visit,
     note_edit,
 )
-from workflow_copilot.browser.timing import Timing
 from workflow_copilot.browser.tokens import TOKEN
-from workflow_copilot.browser.view import MOST_KEPT, Request, Values, View
 from workflow_copilot.workflow.simulation.page_driver import PageError
 from workflow_copilot.workflow.wording import quote
 
@@ -31,11 +31,13 @@ _GAP = "something that was not recorded used the browser here"
 
 
 class Cursor:
-    def __init__(self, chain: Chain, masks: Masks, assume: Callable[[Assumption], None]) -> None:
-        self.pages = fill_in([masks.reveal(page) for page in chain.pages])
-        self.masks, self.assume = masks, assume
-        self.scene: Scene | None = None
-        """The last scene that code was on. It is None until code needs one, also after a block was passed over."""
+    """The place in a chain that the browser has come to, and the state of the visit there."""
+
+    def __init__(self, chain: Chain, secrets: PageSecrets, assume: Callable[[Assumption], None]) -> None:
+        self.pages = fill_in([secrets.reveal(page) for page in chain.pages])
+        self.secrets, self.assume = secrets, assume
+        self.visit: Visit | None = None
+        """The last visit that code was on. It is None until code needs one, also after a block was passed over."""
         self.timing = Timing()
         self.reached = 0
         """How many pages the simulation has come to."""
@@ -44,7 +46,7 @@ class Cursor:
         self.navigations = 0
         self.epoch = self.load_epoch = 0
         """A count of the changes of page, and what it was when a new document was last loaded for sure."""
-        self._history: list[Scene] = []  # Those that the browser can go back to.
+        self._history: list[Visit] = []  # Those that the browser can go back to.
         self.source = chain.source
         self._unseen = ""  # Why the browser is on a page that no snapshot shows.
         self._used_up = 0  # How many pages are behind the code or a block for good.
@@ -57,39 +59,39 @@ class Cursor:
     @property
     def position(self) -> int:
         """The first page that is not used up."""
-        scene = self.scene
-        return scene.first if scene and (scene.steps or self._used_up <= scene.last) else self.reached
+        visit = self.visit
+        return visit.first if visit and (visit.steps or self._used_up <= visit.last) else self.reached
 
     @property
     def is_past_the_end(self) -> bool:
         """The code has made the run's last action, and nothing shows what came of it."""
-        return bool(self.scene and self._unseen) and self.reached == len(self.pages)
+        return bool(self.visit and self._unseen) and self.reached == len(self.pages)
 
-    def current(self) -> Scene:
-        """Return the scene that the browser is on. Raises Unsure if no snapshot shows it."""
+    def current(self) -> Visit:
+        """Return the visit that the browser is on. Raises Unsure if no snapshot shows it."""
         self._resume()
-        if self.scene is None or self._unseen:
+        if self.visit is None or self._unseen:
             raise Unsure(self._unseen)
-        return self.scene
+        return self.visit
 
-    def comparer(self, scene: Scene) -> Comparer:
-        return Comparer(scene, self.pages[scene.last + 1 :], self.masks)
+    def comparer(self, visit: Visit) -> Comparer:
+        return Comparer(visit, self.pages[visit.last + 1 :], self.secrets)
 
     # What code does.
 
     def edit(self, key: str, values: Values, toggles: bool) -> None:
-        scene = self.current()
-        scene.values = values
-        note_edit(scene.edits, key, toggles)
+        visit = self.current()
+        visit.values = values
+        note_edit(visit.edits, key, toggles)
         self._follow_redrawing()
 
     def commit(self, use: Use, waits: bool) -> None:
         """Click or press a key. `waits` says whether Playwright waits for the navigation that this may start."""
-        scene = self.current()
-        comparer, request = self.comparer(scene), use.control.request
+        visit = self.current()
+        comparer, request = self.comparer(visit), use.control.request
         if "confirm(" in (request.handlers if request else use.control.handlers):
             raise Unsure("the click opens a dialog, which is not replayed")
-        if step := scene.next_commit:
+        if step := visit.next_commit:
             try:
                 if assumption := comparer.use(use, step):
                     self.assume(assumption)
@@ -100,45 +102,45 @@ class Cursor:
                 if step.use and step.use.control.is_about_cookies and not step.use.control.request:
                     raise Unsure("the run answers a notice about cookies first, which may or may not matter") from None
                 raise
-            self._take(scene, step, request, waits)
+            self._take(visit, step, request, waits)
         elif request and request.method == "GET" and self._is_next_goto(request.url) and not request.handlers:
-            comparer.values(scene.steps)
+            comparer.values(visit.steps)
             self.assume(Assumption.SAME_REQUEST)
-            self._open_next(Timing(is_loaded=False) if waits else self._timing_after(scene, True, True))
+            self._open_next(Timing(is_loaded=False) if waits else self._timing_after(visit, True, True))
         else:
-            self._refuse_unless_next_is_known(scene)
+            self._refuse_unless_next_is_known(visit)
             raise comparer.extra(use)
 
     def goto(self, url: str, state: str) -> None:
         """Open an address, and wait for a load state."""
         if not self._is_next_goto(url):
             self._resume()
-        scene = None if self._unseen else self.scene
+        visit = None if self._unseen else self.visit
         if self.timing.is_changing:
             raise Unsure(
                 "the code opens an address without waiting for its last action to end, which may cut that short"
             )
-        step = scene.next_commit if scene else None
+        step = visit.next_commit if visit else None
         request = step.use.control.request if step and step.use else None
-        if scene and scene.was_reopened and addresses.is_same(url, scene.page.url):
-            self._reopen(scene)
+        if visit and visit.was_reopened and addresses.is_same(url, visit.page.url):
+            self._reopen(visit)
         elif self._is_next_goto(url) and not step:
-            if scene:
-                self.comparer(scene).values(scene.steps)
+            if visit:
+                self.comparer(visit).values(visit.steps)
             self._open_next(Timing(is_loaded=False))
-        elif scene and step and request and self._asks_for(request, url):
-            if scene.snapshot.is_drawn_by_scripts or (request.handlers and scene.snapshot.has_scripts):
+        elif visit and step and request and self._asks_for(request, url):
+            if visit.snapshot.is_drawn_by_scripts or (request.handlers and visit.snapshot.has_scripts):
                 raise Unsure("the code opens an address where the run clicked, and a script may have handled the click")
-            self.comparer(scene).values_beside(step)
+            self.comparer(visit).values_beside(step)
             self.assume(Assumption.SAME_REQUEST)
-            self._take(scene, step, request.model_copy(update={"target": ""}), waits=True, is_goto=True)
+            self._take(visit, step, request.model_copy(update={"target": ""}), waits=True, is_goto=True)
             if step.action.download:
                 raise PageError(f"goto raises an error for {self._show(url)}, since that starts a download")
-        elif scene and scene.can_reopen and addresses.is_same(url, scene.page.url):
+        elif visit and visit.can_reopen and addresses.is_same(url, visit.page.url):
             self.assume(Assumption.REOPENING)
-            self._reopen(scene)
+            self._reopen(visit)
         else:
-            raise self._other_address(url, scene, step, request)
+            raise self._other_address(url, visit, step, request)
         self.timing.reach(state)
 
     def _asks_for(self, request: Request, url: str) -> bool:
@@ -149,22 +151,22 @@ class Cursor:
         return request.method == "GET" and addresses.is_same(url, asked)
 
     def reload(self, state: str) -> None:
-        scene = self.current()
-        if not scene.can_reopen or self.timing.is_changing:
+        visit = self.current()
+        if not visit.can_reopen or self.timing.is_changing:
             raise Unsure("the code reloads a page that a form or a script led to")
-        self.goto(scene.page.url, state)
+        self.goto(visit.page.url, state)
 
     def go_back(self, state: str) -> None:
         """Going back counts as opening the address before."""
         self.current()
-        before, scene = self._history[:-1], next(reversed(self._history), None)
-        if scene is None or not scene.can_reopen or scene.values:
+        before, visit = self._history[:-1], next(reversed(self._history), None)
+        if visit is None or not visit.can_reopen or visit.values:
             raise Unsure("the code goes back to a page that is not known, or that was filled in")
-        self.goto(scene.page.url, state)
+        self.goto(visit.page.url, state)
         self.assume(Assumption.REOPENING)
         self._history = before
 
-    def _other_address(self, url: str, scene: Scene | None, step: Step | None, request: Request | None) -> Exception:
+    def _other_address(self, url: str, visit: Visit | None, step: Step | None, request: Request | None) -> Exception:
         following = self.pages[self.reached] if self.reached < len(self.pages) else None
         if following and (following.missing or following.follows_gap) and not step:
             return Unsure(following.missing or _GAP)
@@ -172,38 +174,38 @@ class Cursor:
         expected = request.url if request and is_get else following.goto if following and not step else ""
         sentence = f"the code opens {self._show(url)}, "
         sentence += f"but the run opened {self._show(expected)}" if expected else "which the run did not open here"
-        if scene and step and not is_get and self.comparer(scene).leads_further(Request(method="GET", url=url)):
-            return self.comparer(scene).left_out(step) if request else Unsure(sentence)
+        if visit and step and not is_get and self.comparer(visit).leads_further(Request(method="GET", url=url)):
+            return self.comparer(visit).left_out(step) if request else Unsure(sentence)
         # The run's address may have been sent on to this one.
         ends_alike = following is not None and (following.url_is_guess or addresses.is_same(url, following.url))
-        if scene is None or scene.snapshot.is_drawn_by_scripts or addresses.is_same(url, scene.page.url):
+        if visit is None or visit.snapshot.is_drawn_by_scripts or addresses.is_same(url, visit.page.url):
             return Unsure(sentence)
         if (expected and ends_alike) or addresses.differs_only_in_tokens(expected, url) or (step and not step.use):
             return Unsure(f"{sentence}, and the pages cannot show whether both come to the same")
         return Changed(sentence)
 
     def _show(self, url: str) -> str:
-        is_here = self.scene is not None and addresses.has_same_origin(url, self.scene.page.url)
-        return self.masks.quote(addresses.from_path(url) if is_here else url)
+        is_here = self.visit is not None and addresses.has_same_origin(url, self.visit.page.url)
+        return self.secrets.quote(addresses.from_path(url) if is_here else url)
 
     def _is_next_goto(self, url: str) -> bool:
         return self.reached < len(self.pages) and bool(url) and addresses.is_same(url, self.pages[self.reached].goto)
 
-    def _refuse_unless_next_is_known(self, scene: Scene) -> None:
+    def _refuse_unless_next_is_known(self, visit: Visit) -> None:
         if self.reached < len(self.pages):
             page = self.pages[self.reached]
             if page.missing or page.follows_gap:
                 raise Unsure(page.missing or _GAP)
-            if addresses.is_same(page.goto, scene.page.url):
+            if addresses.is_same(page.goto, visit.page.url):
                 raise Unsure("the run opened this page again before it went on, and the code does not")
 
-    def _reopen(self, scene: Scene) -> None:
-        if scene.snapshot.has_scripts:
-            scene.unsure |= scene.values.keys()  # A script may have kept a draft.
+    def _reopen(self, visit: Visit) -> None:
+        if visit.snapshot.has_scripts:
+            visit.unsure |= visit.values.keys()  # A script may have kept a draft.
         self.view.ask("setValues", {})
-        scene.values, scene.edits, scene.was_reopened = {}, {}, False
-        if scene.follows_post:
-            scene.outdated = "the code opens the page again, which may then lack what it showed after the form was sent"
+        visit.values, visit.edits, visit.was_reopened = {}, {}, False
+        if visit.follows_post:
+            visit.outdated = "the code opens the page again, which may then lack what it showed after the form was sent"
         self.timing = Timing(is_loaded=False)
         self.navigations += 1
         self.epoch = self.load_epoch = self.epoch + 1
@@ -213,17 +215,17 @@ class Cursor:
         if page.missing or (page.follows_gap and not self._may_cross_gap):
             raise Unsure(page.missing or _GAP)
         self._used_up = self.reached
-        self._leave(self.scene)
+        self._leave(self.visit)
         self._enter(self.reached).can_reopen = True
         self.timing, self.load_epoch = timing, self.epoch
         self._follow_redrawing()
 
-    def _take(self, scene: Scene, step: Step, request: Request | None, waits: bool, is_goto: bool = False) -> None:
+    def _take(self, visit: Visit, step: Step, request: Request | None, waits: bool, is_goto: bool = False) -> None:
         """Do the run's steps up to a commit, and go to the page that it led to."""
-        if scene.was_reopened:
+        if visit.was_reopened:
             self.assume(Assumption.REOPENING)
-        done = scene.steps[: scene.steps.index(step) + 1]
-        scene.run_edits, scene.run_values, scene.steps = scene.edits_after(done), step.values, scene.steps[len(done) :]
+        done = visit.steps[: visit.steps.index(step) + 1]
+        visit.run_edits, visit.run_values, visit.steps = visit.edits_after(done), step.values, visit.steps[len(done) :]
         self.commits.append(step)
         self._used_up, self._may_cross_gap = step.page + 1, False
         handlers = request.handlers if request else step.use.control.handlers if step.use else ""
@@ -231,22 +233,22 @@ class Cursor:
             self._follow_redrawing()
         elif "window.open" in handlers or (request and request.target not in ("", "_self", "_top", "_parent")):
             self._unseen = "the click opens another tab, which is not replayed"
-        elif scene.steps:
-            scene.outdated = "no snapshot shows the page between two of the run's actions"
-            if scene.steps[0].element is None:
-                scene.outdated = self.comparer(scene).why_not_replayed(scene.steps[0])
-            self.timing.is_changing, self.timing.acted_on = True, scene.first
+        elif visit.steps:
+            visit.outdated = "no snapshot shows the page between two of the run's actions"
+            if visit.steps[0].element is None:
+                visit.outdated = self.comparer(visit).why_not_replayed(visit.steps[0])
+            self.timing.is_changing, self.timing.acted_on = True, visit.first
             self._follow_redrawing()
         elif continues(self.pages, self.reached):
-            self._go_on(scene, step, request, waits, is_goto)
+            self._go_on(visit, step, request, waits, is_goto)
         else:
             self._unseen = "no snapshot shows the page that the last action led to"
             if request:
-                self._leave(scene)
-            is_sure = request is not None and waits and not scene.snapshot.is_drawn_by_scripts
+                self._leave(visit)
+            is_sure = request is not None and waits and not visit.snapshot.is_drawn_by_scripts
             self.timing = Timing(is_changing=not is_sure, is_navigating=request is not None)
 
-    def _go_on(self, old: Scene, step: Step, request: Request | None, waits: bool, is_goto: bool) -> None:
+    def _go_on(self, old: Visit, step: Step, request: Request | None, waits: bool, is_goto: bool) -> None:
         is_same_address = self.pages[self.reached].url == old.page.url
         new = self._enter(self.reached, old.values if is_same_address and not request else {})
         is_loaded_anew = is_goto or loads_a_document(old, new, request, self.source)
@@ -266,13 +268,13 @@ class Cursor:
             new.outdated = REPEATED
         self._follow_redrawing()
 
-    def _leave(self, scene: Scene | None) -> None:
+    def _leave(self, visit: Visit | None) -> None:
         self.navigations += 1
-        self._history = [*self._history, scene] if scene and not self._unseen else []
+        self._history = [*self._history, visit] if visit and not self._unseen else []
 
-    def _timing_after(self, old: Scene, is_changing: bool, is_navigating: bool = False) -> Timing:
+    def _timing_after(self, old: Visit, is_changing: bool, is_navigating: bool = False) -> Timing:
         before = self.timing
-        can_be_shown = self.scene is not None and addresses.has_same_origin(old.page.url, self.scene.page.url)
+        can_be_shown = self.visit is not None and addresses.has_same_origin(old.page.url, self.visit.page.url)
         return Timing(
             earlier=[*before.earlier, old][1 - MOST_KEPT :] if can_be_shown else [],
             is_changing=is_changing or before.is_changing,
@@ -284,7 +286,7 @@ class Cursor:
 
     def _follow_redrawing(self) -> None:
         """Go on to the later snapshots of the page, once the fields hold what the run had typed before them."""
-        while (old := self.scene) and not self._unseen and not old.next_commit and continues(self.pages, self.reached):
+        while (old := self.visit) and not self._unseen and not old.next_commit and continues(self.pages, self.reached):
             shared = old.values_after(old.steps)
             if any(old.values.get(key) != value for key, value in shared.items()):
                 return
@@ -315,13 +317,13 @@ class Cursor:
                     old, is_sent, is_sent and loads_a_document(old, new, None, self.source)
                 )
 
-    def _enter(self, first: int, shared: Values | None = None, own: Values | None = None) -> Scene:
+    def _enter(self, first: int, shared: Values | None = None, own: Values | None = None) -> Visit:
         last, page = last_alike(self.pages, first), self.pages[first]
         actions = [action for one in self.pages[first : last + 1] for action in one.actions]
-        self.scene = make_scene(self.pages, first, last, self.view.open(page, actions, first, shared, own))
-        self.reached, self._unseen = self.scene.last + 1, ""
+        self.visit = make_visit(self.pages, first, last, self.view.open(page, actions, first, shared, own))
+        self.reached, self._unseen = self.visit.last + 1, ""
         self.epoch += 1
-        return self.scene
+        return self.visit
 
     # Blocks that are not replayed, and the end.
 
@@ -333,15 +335,15 @@ class Cursor:
             self.check_done(own[0])
             if self.pages[own[0]].follows_gap and not self._may_cross_gap:
                 raise Unsure(_GAP)
-            self.scene, self._unseen, self.timing = None, "", Timing()
+            self.visit, self._unseen, self.timing = None, "", Timing()
             self.reached = self._used_up = own[-1] + 1
             self._history = []
         self._may_cross_gap = True
 
     def check_done(self, end: int) -> None:
         """Raise unless all that the run did before page `end` has been done."""
-        if scene := self.scene:
-            steps, comparer = [step for step in scene.steps if step.page < end], self.comparer(scene)
+        if visit := self.visit:
+            steps, comparer = [step for step in visit.steps if step.page < end], self.comparer(visit)
             if commit := next((step for step in steps if step.effect == "commit"), None):
                 raise comparer.left_out(commit)
             if not self._unseen:
@@ -349,14 +351,14 @@ class Cursor:
         for page in self.pages[self.reached : end]:
             if page.missing or (page.follows_gap and not self._may_cross_gap):
                 raise Unsure(page.missing or _GAP)
-            if page.goto and not (scene and addresses.is_same(page.goto, scene.page.url)):
-                raise Changed(f"block {quote(page.block)} opened {self.masks.quote(page.goto)}, and now nothing does")
+            if page.goto and not (visit and addresses.is_same(page.goto, visit.page.url)):
+                raise Changed(f"block {quote(page.block)} opened {self.secrets.quote(page.goto)}, and now nothing does")
             if page.actions:
-                raise Changed(f"block {quote(page.block)} used {self.masks.quote(page.url)}, and now nothing does")
+                raise Changed(f"block {quote(page.block)} used {self.secrets.quote(page.url)}, and now nothing does")
 
     def _resume(self) -> None:
         """Bring the tab to where the blocks that were passed over left the browser."""
-        if self.scene or self._unseen:
+        if self.visit or self._unseen:
             return
         end = self.reached
         start = first_to_redo(self.pages, end)
@@ -367,14 +369,14 @@ class Cursor:
         made = len(self.commits)
         self._enter(start).can_reopen = bool(self.pages[start].goto)
         self._follow_redrawing()
-        while (scene := self.scene) and not self._unseen and scene.steps and (step := scene.steps[0]).page < end:
+        while (visit := self.visit) and not self._unseen and visit.steps and (step := visit.steps[0]).page < end:
             self.view.ask("setValues", step.values)
-            scene.values, scene.edits = step.values, scene.edits_after([step])
+            visit.values, visit.edits = step.values, visit.edits_after([step])
             if step.effect == "commit":
-                self._take(scene, step, step.use.control.request if step.use else None, waits=True)
+                self._take(visit, step, step.use.control.request if step.use else None, waits=True)
             else:
-                scene.run_values, scene.run_edits = step.values, dict(scene.edits)
-                del scene.steps[0]
+                visit.run_values, visit.run_edits = step.values, dict(visit.edits)
+                del visit.steps[0]
                 self._follow_redrawing()
         del self.commits[made:]
         self.reached, self._may_cross_gap = max(self.reached, end), True

@@ -1,4 +1,4 @@
-"""Groups the snapshots of a page that did not change into one scene, and sorts the run's actions on it by effect."""
+"""Groups the recorded pages that look alike into one visit, and sorts the run's actions there by their effect."""
 
 import re
 import string
@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal
 
-from workflow_copilot.browser import addresses
 from workflow_copilot.browser.chain import STAMP, Action, RecordedPage, Source
+from workflow_copilot.browser.playback import addresses
+from workflow_copilot.browser.playback.view import Control, Element, Label, Request, Snapshot, Values
 from workflow_copilot.browser.tokens import TOKEN
-from workflow_copilot.browser.view import Control, Element, Label, Request, Snapshot, Values
 
 Edit = Literal["set", "toggled", "toggled back"]
 """Unless a field was set, its value still depends on what it held at first."""
@@ -55,8 +55,8 @@ class Step:
 
 
 @dataclass
-class Scene:
-    """The page that code is on: pages `first` to `last` of the chain, which look alike."""
+class Visit:
+    """The code's stay on one page, which is pages `first` to `last` of the chain. Those look alike."""
 
     first: int
     last: int
@@ -137,7 +137,7 @@ def fill_in(pages: Sequence[RecordedPage]) -> list[RecordedPage]:
 
 
 def last_alike(pages: Sequence[RecordedPage], first: int) -> int:
-    """Return the last page that could be in a scene with `first`. Only the browser can tell if a commit parts them."""
+    """Return the last page that could be in a visit with `first`. Only the browser can tell if a commit parts them."""
     last, was_used = first, False
     while last + 1 < len(pages):
         page, following = pages[last], pages[last + 1]
@@ -149,8 +149,8 @@ def last_alike(pages: Sequence[RecordedPage], first: int) -> int:
     return last
 
 
-def make_scene(pages: Sequence[RecordedPage], first: int, last: int, snapshot: Snapshot) -> Scene:
-    """Make the scene that starts at `first`, from a rehearsal of the actions of all pages up to `last`."""
+def make_visit(pages: Sequence[RecordedPage], first: int, last: int, snapshot: Snapshot) -> Visit:
+    """Make the visit that starts at `first`, from a rehearsal of the actions of all pages up to `last`."""
     steps: list[Step] = []
     rehearsed = iter(snapshot.steps)
     for index in range(first, last + 1):
@@ -163,12 +163,12 @@ def make_scene(pages: Sequence[RecordedPage], first: int, last: int, snapshot: S
             steps[-1].changed_nothing = index < last and not steps[-1].action.download
             last = index
             break
-    scene = Scene(first, last, pages[first], snapshot, steps, snapshot.values)
-    scene.was_reopened = any(page.goto for page in pages[first + 1 : last + 1])
+    visit = Visit(first, last, pages[first], snapshot, steps, snapshot.values)
+    visit.was_reopened = any(page.goto for page in pages[first + 1 : last + 1])
     if snapshot.is_drawn_by_scripts:
-        scene.unsure = {key for key, one in snapshot.fields.items() if not one.is_in_html and not one.value}
-        scene.unsure |= {key for key, one in snapshot.fields.items() if not one.is_in_html and one.options}
-    return scene
+        visit.unsure = {key for key, one in snapshot.fields.items() if not one.is_in_html and not one.value}
+        visit.unsure |= {key for key, one in snapshot.fields.items() if not one.is_in_html and one.options}
+    return visit
 
 
 def _effect(action: Action, element: Element | None) -> Literal["edit", "focus", "commit"]:
@@ -187,7 +187,7 @@ def _shows_more(pages: Sequence[RecordedPage], index: int) -> bool:
     return pages[index].visible is None or bool(set(pages[index + 1].visible or ()) - set(pages[index].visible or ()))
 
 
-def loads_a_document(old: Scene, new: Scene, request: Request | None, source: Source) -> bool:
+def loads_a_document(old: Visit, new: Visit, request: Request | None, source: Source) -> bool:
     """Whether the browser surely loaded a new document, and no script merely redrew the old one."""
     if not addresses.has_same_origin(old.page.url, new.page.url):
         return True

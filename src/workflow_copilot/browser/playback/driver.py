@@ -10,23 +10,21 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from workflow_copilot.browser.acting import Actor
 from workflow_copilot.browser.chain import Chain, Source
-from workflow_copilot.browser.cursor import Cursor
-from workflow_copilot.browser.events import Expectation
-from workflow_copilot.browser.failure_page import ONLY_SELECTORS, sight
-from workflow_copilot.browser.finder import Finder, Target
-from workflow_copilot.browser.findings import Assumption, Changed, Finding, Sighting, Unsure
-from workflow_copilot.browser.masks import Masks
-from workflow_copilot.browser.queries import BUILDERS, Query
-from workflow_copilot.browser.reading import ElementHandle, Reader
+from workflow_copilot.browser.playback.acting import Actor
+from workflow_copilot.browser.playback.cursor import Cursor
+from workflow_copilot.browser.playback.events import Expectation
+from workflow_copilot.browser.playback.failure_page import ONLY_SELECTORS, sight
+from workflow_copilot.browser.playback.finder import Finder, Target
+from workflow_copilot.browser.playback.findings import Assumption, Changed, Finding, Sighting, Unsure
+from workflow_copilot.browser.playback.queries import BUILDERS, Query
+from workflow_copilot.browser.playback.reading import ElementHandle, Reader
+from workflow_copilot.browser.playback.secrets import PageSecrets
 from workflow_copilot.browser.tokens import TOKEN
 from workflow_copilot.workflow.model.code.page.api import members
 from workflow_copilot.workflow.simulation.page_driver import PAGE, Handle, PageCall, PageDriver, PageError, PageStop
 from workflow_copilot.workflow.simulation.unknown import Unknown
 from workflow_copilot.workflow.wording import quote
-
-__all__ = ["Finding", "Playback", "Sighting"]
 
 _ACTIONS = frozenset(name for name in vars(Actor) if not name.startswith("_"))
 _READS = frozenset(name for name in vars(Reader) if not name.startswith("_"))
@@ -53,8 +51,8 @@ class Playback(PageDriver):
         """Clauses that follow "it is assumed that"."""
         self.sightings: list[Sighting] = []
         """What each selector found, if the chain is only the page on which a run failed."""
-        self._chain, self._run_failed, self._masks = chain, run_failed, Masks(secrets, chain.pages)
-        self._cursor = Cursor(chain, self._masks, self._assume)
+        self._chain, self._run_failed, self._secrets = chain, run_failed, PageSecrets(secrets, chain.pages)
+        self._cursor = Cursor(chain, self._secrets, self._assume)
         self._finder = Finder(self._cursor)
         self._actor, self._reader = Actor(self._cursor, self._finder), Reader(self._cursor, self._finder)
         self._objects: list[Any] = [Query()]
@@ -67,8 +65,8 @@ class Playback(PageDriver):
     @property
     def url(self) -> str:
         """The address of the page at the cursor, with no secret in it."""
-        pages, scene = self._chain.pages, self._cursor.scene
-        index = scene.first if scene else min(self.next_page, len(pages) - 1)
+        pages, visit = self._chain.pages, self._cursor.visit
+        index = visit.first if visit else min(self.next_page, len(pages) - 1)
         return TOKEN.sub("***", pages[index].url) if pages else ""
 
     @property

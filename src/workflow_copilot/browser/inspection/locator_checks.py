@@ -17,7 +17,7 @@ from lxml.etree import XPathError
 from workflow_copilot.browser import chromium, dom
 from workflow_copilot.browser.chain import STAMP, Chain, RecordedPage
 from workflow_copilot.browser.dom import Element
-from workflow_copilot.browser.locators import Locator, Variables, candidates, with_variables
+from workflow_copilot.browser.inspection.locators import Locator, Variables, candidates, with_variables
 
 MAX_OFFERED = 3
 MAX_PASSES = 3

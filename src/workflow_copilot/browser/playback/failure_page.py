@@ -1,9 +1,9 @@
 """Tries code's selectors on the page where a run failed. That page has no actions, so it can prove nothing more."""
 
-from workflow_copilot.browser.cursor import Cursor
-from workflow_copilot.browser.finder import Finder
-from workflow_copilot.browser.findings import Sighting
-from workflow_copilot.browser.queries import Query
+from workflow_copilot.browser.playback.cursor import Cursor
+from workflow_copilot.browser.playback.finder import Finder
+from workflow_copilot.browser.playback.findings import Sighting
+from workflow_copilot.browser.playback.queries import Query
 
 ONLY_SELECTORS = (
     "only the page on which the run failed was kept, which can show no more than what a selector finds there"
@@ -12,7 +12,7 @@ ONLY_SELECTORS = (
 
 def sight(cursor: Cursor, finder: Finder, query: Query, line: int) -> Sighting:
     found, shown = finder.look(query), finder.show(query)
-    names = [cursor.masks.name(element.label) for element in found.elements[:2]]
+    names = [cursor.secrets.name(element.label) for element in found.elements[:2]]
     if len(found.numbers) == 1:
         sentence = f"{shown} finds exactly one element, {names[0]}"
     elif names:

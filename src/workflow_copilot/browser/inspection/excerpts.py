@@ -15,7 +15,7 @@ _UNSEEN = ("script", "style", "template", "noscript")
 _MOST = {"tr": 3, "li": 3, "article": 3, "option": 20}
 """How many children with such a tag an excerpt shows."""
 _EMPTY = ("area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "wbr")
-_NOISE = (STAMP, "style", "srcset", "data-v-", "_ngcontent")
+_NOISE = (STAMP, "unique_was", "style", "srcset", "data-v-", "_ngcontent")
 _SPACE = re.compile(r"\s+")
 
 

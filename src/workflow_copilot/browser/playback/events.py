@@ -3,10 +3,10 @@
 import re
 from typing import Any
 
-from workflow_copilot.browser import addresses
-from workflow_copilot.browser.cursor import Cursor
-from workflow_copilot.browser.findings import Unsure
-from workflow_copilot.browser.reading import Reader
+from workflow_copilot.browser.playback import addresses
+from workflow_copilot.browser.playback.cursor import Cursor
+from workflow_copilot.browser.playback.findings import Unsure
+from workflow_copilot.browser.playback.reading import Reader
 from workflow_copilot.browser.tokens import TOKEN
 from workflow_copilot.workflow.simulation.page_driver import PageError
 
@@ -37,9 +37,9 @@ class Expectation:
             cursor.timing.reach(state)
             return
         is_download = bool(made) and all(step.action.download for step in made)
-        if cursor.scene is None or (not is_download and (made or cursor.scene.snapshot.has_scripts)):
+        if cursor.visit is None or (not is_download and (made or cursor.visit.snapshot.has_scripts)):
             raise Unsure(f"the code waits for a {self.event}, and the run's record shows none here")
-        address = cursor.masks.quote(addresses.from_path(cursor.scene.page.url))
+        address = cursor.secrets.quote(addresses.from_path(cursor.visit.page.url))
         raise PageError(f"Timeout: the code waits for a {self.event} on {address}, but does nothing that starts one")
 
     @property

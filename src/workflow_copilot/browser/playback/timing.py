@@ -2,20 +2,22 @@
 
 from dataclasses import dataclass, field
 
-from workflow_copilot.browser.scenes import Scene
-from workflow_copilot.browser.view import Element, Found
+from workflow_copilot.browser.playback.view import Element, Found
+from workflow_copilot.browser.playback.visits import Visit
 
 SHORTEST_PAUSE_SECONDS = 0.5
 
 
 @dataclass
 class Timing:
-    earlier: list[Scene] = field(default_factory=list)
+    """What the live page may still be doing, given what the code has waited for since its last action."""
+
+    earlier: list[Visit] = field(default_factory=list)
     """The pages that the browser may still be showing."""
     is_changing: bool = False
     """An action may still be under way, so the page may be in a state that no snapshot has."""
     acted_on: int = -1
-    """The first page of the scene in which that action was made."""
+    """The first page of the visit in which that action was made."""
     is_navigating: bool = False
     """That action loads another document, and did not wait for it to begin."""
     has_new_address: bool = False
@@ -43,7 +45,7 @@ class Timing:
     def skip(self, count: int) -> None:
         """Note that the code has waited for something that the first of the earlier pages do not have."""
         if count and (
-            count == len(self.earlier) or self.acted_on not in [scene.first for scene in self.earlier[count:]]
+            count == len(self.earlier) or self.acted_on not in [visit.first for visit in self.earlier[count:]]
         ):
             rest = self.earlier[count:]
             self.arrive()

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, unquote
 
 from ada_url import URL
 
-from workflow_copilot.browser.findings import Unsure
+from workflow_copilot.browser.playback.findings import Unsure
 from workflow_copilot.browser.tokens import TOKEN
 
 _GLOB_PART = re.compile(r"\\.|(?:(?<=/)|^)\*{2,}(?:/|$)|\*+|.", re.S)

@@ -3,19 +3,18 @@
 import html
 import re
 from collections.abc import Callable, Mapping, Sequence
-from secrets import token_hex
 from typing import Any
 from urllib.parse import quote as quote_url
 from urllib.parse import quote_plus
 
 from workflow_copilot.browser.chain import RecordedPage
-from workflow_copilot.browser.findings import Unsure
-from workflow_copilot.browser.tokens import TOKEN
+from workflow_copilot.browser.playback.findings import Unsure
+from workflow_copilot.browser.tokens import TOKEN, new_token
 from workflow_copilot.workflow.simulation.unknown import Unknown
 from workflow_copilot.workflow.wording import quote
 
 
-class Masks:
+class PageSecrets:
     """A secret whose value is known is put back into the pages. Any other is typed and compared as its token."""
 
     def __init__(self, secrets: Mapping[str, str | Unknown], pages: Sequence[RecordedPage]) -> None:
@@ -25,7 +24,7 @@ class Masks:
         typed = {action.value for page in pages for action in page.actions}
         private = [value for token, value in self._known.items() if token in typed or value not in typed]
         spellings = {spell(value) for value in private for spell in (str, quote_url, quote_plus)} - {""}
-        self._secret = re.compile(
+        self._pattern = re.compile(
             "|".join([TOKEN.pattern, *map(re.escape, sorted(spellings, key=len, reverse=True))]), re.I
         )
 
@@ -51,7 +50,7 @@ class Masks:
                 raise Unsure("the code types a value that is not text")
             return value
         same = (token for token, one in self._unknown.items() if value.source and one.source == value.source)
-        return next(same, f"__MASKED_page_{token_hex(6)}__")
+        return next(same, new_token())
 
     def surely_differ(self, one: str, other: str) -> bool:
         """Whether two texts that are not equal stand for values that are not."""
@@ -64,7 +63,7 @@ class Masks:
         return any(token in page.html for token in self._unknown)
 
     def hide(self, text: str) -> str:
-        return self._secret.sub("***", text)
+        return self._pattern.sub("***", text)
 
     def quote(self, text: str) -> str:
         """Format text of a page or of the code for a message. Secrets go first, since half of one is not recognized."""

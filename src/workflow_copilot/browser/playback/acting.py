@@ -4,12 +4,12 @@ import re
 from typing import Any, Literal
 
 from workflow_copilot.browser.chain import Source
-from workflow_copilot.browser.cursor import Cursor
-from workflow_copilot.browser.finder import Finder, Need, Target
-from workflow_copilot.browser.findings import Assumption, Changed, Unsure
-from workflow_copilot.browser.scenes import Scene, Use
+from workflow_copilot.browser.playback.cursor import Cursor
+from workflow_copilot.browser.playback.finder import Finder, Need, Target
+from workflow_copilot.browser.playback.findings import Assumption, Changed, Unsure
+from workflow_copilot.browser.playback.view import Control, Element, Values
+from workflow_copilot.browser.playback.visits import Use, Visit
 from workflow_copilot.browser.tokens import TOKEN
-from workflow_copilot.browser.view import Control, Element, Values
 from workflow_copilot.workflow.simulation.page_driver import PageError
 from workflow_copilot.workflow.simulation.unknown import Unknown
 
@@ -19,17 +19,17 @@ _SENDS = re.compile(r"submit|postback|location|hx-(get|post|put|patch)", re.I)
 
 
 class Actor:
-    """Every public method is one that code may call."""
+    """Does the code's actions at the cursor. Code may call every public method."""
 
     def __init__(self, cursor: Cursor, finder: Finder) -> None:
-        self._cursor, self._finder, self._masks = cursor, finder, cursor.masks
-        self._focus: tuple[int, Element] | None = None  # With the scene that it is in.
+        self._cursor, self._finder, self._secrets = cursor, finder, cursor.secrets
+        self._focus: tuple[int, Element] | None = None  # With the visit that it is in.
         self._caret: Literal["start", "end", "all", "unsure"] = "unsure"
 
     def _reach(self, target: Target, need: Need) -> Element:
         element = self._finder.wait_for(target, need, acts=True).elements[0]
         if element.click.kind in ("editor", "file"):
-            raise Unsure(f"the code uses {self._masks.name(element.label)}, and editors and uploads are not replayed")
+            raise Unsure(f"the code uses {self._secrets.name(element.label)}, and editors and uploads are not replayed")
         return element
 
     def _focused(self) -> Element | None:
@@ -40,43 +40,43 @@ class Actor:
 
     def _edit(self, element: Element, name: str, argument: Any) -> str:
         """Change a field, and return its new value."""
-        cursor, scene, control = self._cursor, self._cursor.current(), element.click
+        cursor, visit, control = self._cursor, self._cursor.current(), element.click
         done = cursor.view.ask("edit", control.number, name, argument)
-        field = scene.snapshot.fields.get(control.key)
+        field = visit.snapshot.fields.get(control.key)
         if refusal := done["refusal"]:
-            sentence = f"{self._masks.name(element.label)} {refusal}"
+            sentence = f"{self._secrets.name(element.label)} {refusal}"
             has_token = TOKEN.search(str(argument) + str(field and field.options))
-            may_change = field and scene.snapshot.has_scripts and (scene.edits or not field.options)
+            may_change = field and visit.snapshot.has_scripts and (visit.edits or not field.options)
             if control.kind == "button" or has_token or (name == "select" and may_change):
                 raise Unsure(f"{sentence} on the snapshot, but the live page may differ")
             if name == "select" and field:
-                labels = ", ".join(self._masks.quote(label) for _, label in field.options[:8])
+                labels = ", ".join(self._secrets.quote(label) for _, label in field.options[:8])
                 sentence += f"; its options begin with {labels}"
-            raise PageError(f"on {self._finder.address(scene)}, {sentence}")
+            raise PageError(f"on {self._finder.address(visit)}, {sentence}")
         assert field
-        if scene.snapshot.is_drawn_by_scripts and not cursor.timing.is_at_rest:
+        if visit.snapshot.is_drawn_by_scripts and not cursor.timing.is_at_rest:
             cursor.assume(Assumption.DRAWN_WHOLE)
         # Styles often put a label over a check box. Skyvern finds a way round that, and Playwright does not.
-        self._check_layout(scene, is_sure=name != "check" or element.number != control.number)
+        self._check_layout(visit, is_sure=name != "check" or element.number != control.number)
         value: str = done["values"].get(control.key, field.value)
-        self._check_handlers(scene, control, done["values"])
-        is_revised = control.key in scene.values and value != scene.values[control.key]
-        was_the_runs = any(step.values.get(control.key) == scene.values.get(control.key) for step in scene.steps)
-        if name != "fill" and is_revised and scene.snapshot.has_scripts and not was_the_runs:
-            scene.revised = control.label
+        self._check_handlers(visit, control, done["values"])
+        is_revised = control.key in visit.values and value != visit.values[control.key]
+        was_the_runs = any(step.values.get(control.key) == visit.values.get(control.key) for step in visit.steps)
+        if name != "fill" and is_revised and visit.snapshot.has_scripts and not was_the_runs:
+            visit.revised = control.label
         self._focus_on(element.model_copy(update={"value": value}), "end")
         cursor.edit(control.key, done["values"], toggles=argument is None and control.kind == "checkbox")
-        if cursor.scene is not scene and (found := cursor.view.ask("field", control.key)):
+        if cursor.visit is not visit and (found := cursor.view.ask("field", control.key)):
             self._focus_on(Element.model_validate(found), "end")  # The page was redrawn around the field.
         return value
 
-    def _check_handlers(self, scene: Scene, control: Control, values: Values) -> None:
+    def _check_handlers(self, visit: Visit, control: Control, values: Values) -> None:
         """Raise Unsure if a field's own script, as its markup shows it, would run at another point than in the run."""
-        name, key = self._masks.name(control.label), control.key
-        edits = (step for step in scene.steps if step.effect == "edit" and step.element)
+        name, key = self._secrets.name(control.label), control.key
+        edits = (step for step in visit.steps if step.effect == "edit" and step.element)
         step = next((step for step in edits if step.element and step.element.click.key == key), None)
         # Playwright reports a change even for the option that is chosen already. A model leaves such a list alone.
-        is_idle = control.kind == "select" and values.get(key) == scene.values.get(key)
+        is_idle = control.kind == "select" and values.get(key) == visit.values.get(key)
         if is_idle and _REACTS.search(control.handlers) and not (step and self._cursor.source == Source.TEST):
             raise Unsure(f"the code chooses the option that {name} has already, which runs a script of the page")
         if step and _SENDS.search(control.handlers) and values | {key: ""} != step.values | {key: ""}:
@@ -97,8 +97,8 @@ class Actor:
             self._check_uncovered(element)
         if trial:
             return
-        kind, scene = element.click.kind, self._cursor.current()
-        step = scene.next_commit
+        kind, visit = element.click.kind, self._cursor.current()
+        step = visit.next_commit
         is_the_runs = bool(step and step.element and step.element.click.number == element.click.number)
         if element.type == "reset":
             raise Unsure("the code resets a form, which is not replayed")
@@ -111,27 +111,27 @@ class Actor:
                 self.click(target, click_count - 1, force=force)
         elif kind not in ("text", "select") or (is_the_runs and step and step.action.kind == "click"):
             self._cursor.commit(Use(element), waits=not no_wait_after)
-            self._check_layout(scene, is_sure=is_the_runs)
+            self._check_layout(visit, is_sure=is_the_runs)
 
     def dblclick(self, target: Target) -> None:
         self.click(target, 2)
 
     def _check_uncovered(self, element: Element) -> None:
         """Skyvern's model gets past what lies over an element, and Playwright does not. Only styles can show that."""
-        cursor, scene = self._cursor, self._cursor.current()
+        cursor, visit = self._cursor, self._cursor.current()
         was_clicked = cursor.source == Source.TEST and any(
-            step.element and step.element.number == element.number for step in scene.steps
+            step.element and step.element.number == element.number for step in visit.steps
         )
-        can_tell = scene.snapshot.has_styles and not (scene.outdated or was_clicked)
+        can_tell = visit.snapshot.has_styles and not (visit.outdated or was_clicked)
         if can_tell and cursor.view.ask("isCovered", element.number):
-            raise Unsure(f"something lies over {self._masks.name(element.label)}, so Playwright may never click it")
+            raise Unsure(f"something lies over {self._secrets.name(element.label)}, so Playwright may never click it")
 
-    def _check_layout(self, scene: Scene, is_sure: bool) -> None:
-        if not (is_sure or scene.snapshot.has_styles):
+    def _check_layout(self, visit: Visit, is_sure: bool) -> None:
+        if not (is_sure or visit.snapshot.has_styles):
             self._cursor.assume(Assumption.UNCOVERED)
 
     def fill(self, target: Target, value: Any) -> None:
-        self._edit(self._reach(target, "editable"), "fill", self._masks.typed(value))
+        self._edit(self._reach(target, "editable"), "fill", self._secrets.typed(value))
 
     def clear(self, target: Target) -> None:
         self.fill(target, "")
@@ -150,7 +150,7 @@ class Actor:
 
     def select_option(self, target: Target, value: Any = None, index: Any = None, label: Any = None) -> list[str]:
         choices = [
-            (by, one if by == "index" else self._masks.typed(one))
+            (by, one if by == "index" else self._secrets.typed(one))
             for by, given in (("either", value), ("index", index), ("label", label))
             if given is not None
             for one in (given if isinstance(given, list | tuple) else [given])
@@ -161,14 +161,14 @@ class Actor:
     def focus(self, target: Target) -> None:
         element = self._reach(target, "attached")
         if element.is_visible is False or not element.is_enabled or element.number != element.click.number:
-            raise Unsure(f"the code sends keys to {self._masks.name(element.label)}, which may not take the focus")
+            raise Unsure(f"the code sends keys to {self._secrets.name(element.label)}, which may not take the focus")
         focused = self._focused()
         self._focus_on(element, self._caret if focused and focused.click.number == element.number else "start")
 
     def hover(self, target: Target) -> None:
         self._reach(target, "visible")
-        scene = self._cursor.current()
-        scene.outdated = scene.outdated or "the code hovers over an element, and no snapshot shows what that brings up"
+        visit = self._cursor.current()
+        visit.outdated = visit.outdated or "the code hovers over an element, and no snapshot shows what that brings up"
 
     def scroll_into_view_if_needed(self, target: Target) -> None:
         self._finder.wait_for(target, "visible")
@@ -176,20 +176,22 @@ class Actor:
     def type(self, target: Target | None, text: Any) -> None:
         """Type at the caret. `target` is None for the keyboard."""
         element = self._with_focus(target)
-        typed, scene = self._masks.typed(text), self._cursor.current()
+        typed, visit = self._secrets.typed(text), self._cursor.current()
         sends = element.type != "textarea" and typed.endswith("\n")
         typed = typed.removesuffix("\n") if sends else typed
         is_plain = element.type in ("textarea", "text", "email", "number", "password", "search", "tel", "url")
         if not is_plain or element.is_read_only or "\t" in typed or ("\n" in typed and element.type != "textarea"):
-            raise Unsure(f"typing key by key into {self._masks.name(element.label)} is not replayed; fill is")
-        is_known = element.click.key in scene.edits or element.click.key not in scene.unsure
+            raise Unsure(f"typing key by key into {self._secrets.name(element.label)} is not replayed; fill is")
+        is_known = element.click.key in visit.edits or element.click.key not in visit.unsure
         if self._caret != "all" and (not is_known or (element.value and self._caret == "unsure")):
-            raise Unsure(f"the code types into {self._masks.name(element.label)} without clearing it first")
+            raise Unsure(f"the code types into {self._secrets.name(element.label)} without clearing it first")
         caret, kept = self._caret, "" if self._caret == "all" else element.value
         try:
             self._edit(element, "fill", typed + kept if caret == "start" else kept + typed)
         except PageError:
-            raise Unsure(f"{self._masks.name(element.label)} takes only some of the keys that the code types") from None
+            raise Unsure(
+                f"{self._secrets.name(element.label)} takes only some of the keys that the code types"
+            ) from None
         self._caret = "unsure" if caret == "start" and kept else "end"
         if sends:
             self.press(None, "Enter")

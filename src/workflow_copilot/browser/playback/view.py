@@ -15,8 +15,8 @@ from pydantic import BaseModel
 
 from workflow_copilot.browser import chromium
 from workflow_copilot.browser.chain import STAMP, Action, RecordedPage
-from workflow_copilot.browser.findings import Unsure
-from workflow_copilot.browser.queries import Query
+from workflow_copilot.browser.playback.findings import Unsure
+from workflow_copilot.browser.playback.queries import Query
 from workflow_copilot.workflow.simulation.page_driver import PageError
 
 Values = dict[str, str]

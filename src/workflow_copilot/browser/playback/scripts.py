@@ -8,7 +8,7 @@ import json
 import re
 from typing import Any
 
-from workflow_copilot.browser.findings import Unsure
+from workflow_copilot.browser.playback.findings import Unsure
 from workflow_copilot.workflow.wording import quote
 
 _OF_THE_PAGE = """
