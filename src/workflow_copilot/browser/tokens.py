@@ -9,7 +9,7 @@ import html
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html.parser import HTMLParser
 from itertools import islice
 from secrets import token_hex
@@ -17,7 +17,6 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote, unquote_plus
 
 from workflow_copilot.browser.chain import STAMP, Action, Chain, RecordedPage
-from workflow_copilot.workflow.limits import DEPTH_CEILING
 from workflow_copilot.workflow.secrets.names import is_password_field
 from workflow_copilot.workflow.secrets.redact import repeats_of, secrets_in
 from workflow_copilot.workflow.secrets.shapes import (
@@ -26,7 +25,7 @@ from workflow_copilot.workflow.secrets.shapes import (
     looks_generated,
     looks_like_password,
 )
-from workflow_copilot.workflow.simulation.unknown import Unknown
+from workflow_copilot.workflow.simulation.unknown import Unknown, leaves
 
 TOKEN = re.compile(r"__MASKED_page_[0-9a-f]{12}__")
 TYPED = "(typed)"
@@ -93,15 +92,6 @@ def _value_at(variables: Mapping[str, Any], source: str) -> str | Unknown:
     if value is None or isinstance(value, dict | list):
         return Unknown("the recorded pages have only a token for a secret", is_text=True, is_secret=True)
     return value if isinstance(value, Unknown) else str(value)
-
-
-def leaves(data: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
-    """Yield each text and number in JSON data, as text, after its path, such as `login.password`."""
-    if isinstance(data, Mapping | list) and len(path) < DEPTH_CEILING:
-        for key, item in data.items() if isinstance(data, Mapping) else enumerate(data):
-            yield from leaves(item, (*path, str(key)))
-    elif type(data) in (str, int, float):
-        yield ".".join(path), str(data)
 
 
 # Reading HTML. It is kept as a flat list, since a parser that builds a tree would build another than the browser's.

@@ -18,6 +18,7 @@ from workflow_copilot.skyvern.page import fit, title_of
 from workflow_copilot.text import clip, plural
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workflow.secrets.redact import parse, repeats_of
+from workflow_copilot.workflow.simulation.unknown import leaves
 from workflow_copilot.workflow.text import WorkflowText, redactor_for
 
 MAX_LISTED_PAGES = 25
@@ -114,7 +115,7 @@ def _variables(run: Run, secrets: set[str], label: str, execution: int) -> Varia
     """Return the run's inputs that are no secrets and, if the execution was in a loop, the loop's value."""
     inputs = parse(run.inputs_json)
     named = {**_loop_value(run, label, execution), **(inputs if isinstance(inputs, dict) else {})}
-    found = [(path, value) for path, value in tokens.leaves(named) if value not in secrets and path.isprintable()]
+    found = [(path, value) for path, value in leaves(named) if value not in secrets and path.isprintable()]
     return dict(found[:MAX_VARIABLES])
 
 

@@ -18,6 +18,7 @@ from workflow_copilot.skyvern.task_v2 import CHILD_RUN
 from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.secrets.redact import parse
+from workflow_copilot.workflow.simulation.unknown import leaves
 
 MAX_PAGE_BYTES = 4 << 20
 MAX_RUN_BYTES = 24 << 20
@@ -137,7 +138,7 @@ def _opened_page(page: RecordedPage, following: list[RecordedPage]) -> RecordedP
 
 def _stored_secrets(blocks: list[Json]) -> dict[str, str]:
     """Map each placeholder that Skyvern gave its model to the variable that it stands for, such as `login.password`."""
-    given = (leaf for block in blocks for leaf in tokens.leaves(as_mapping(block.get("navigation_payload"))))
+    given = (leaf for block in blocks for leaf in leaves(as_mapping(block.get("navigation_payload"))))
     return {value: path for path, value in given if _PLACEHOLDER.fullmatch(value)}
 
 

@@ -68,7 +68,7 @@ class Cursor:
         return bool(self.visit and self._unseen) and self.reached == len(self.pages)
 
     def current(self) -> Visit:
-        """Return the visit that the browser is on. Raises Unsure if no snapshot shows it."""
+        """Return the visit to the page that the browser is on. Raises Unsure if no snapshot shows it."""
         self._resume()
         if self.visit is None or self._unseen:
             raise Unsure(self._unseen)

@@ -14,9 +14,9 @@ from workflow_copilot.browser.chain import Chain, Source
 from workflow_copilot.browser.playback.acting import Actor
 from workflow_copilot.browser.playback.cursor import Cursor
 from workflow_copilot.browser.playback.events import Expectation
-from workflow_copilot.browser.playback.failure_page import ONLY_SELECTORS, sight
+from workflow_copilot.browser.playback.failure_page import ONLY_SELECTORS, try_selector
 from workflow_copilot.browser.playback.finder import Finder, Target
-from workflow_copilot.browser.playback.findings import Assumption, Changed, Finding, Sighting, Unsure
+from workflow_copilot.browser.playback.findings import Assumption, Changed, Finding, SelectorMatch, Unsure
 from workflow_copilot.browser.playback.queries import BUILDERS, Query
 from workflow_copilot.browser.playback.reading import ElementHandle, Reader
 from workflow_copilot.browser.playback.secrets import PageSecrets
@@ -49,7 +49,7 @@ class Playback(PageDriver):
         """The first one. It is kept here, since code can catch any exception."""
         self.assumptions: list[str] = []
         """Clauses that follow "it is assumed that"."""
-        self.sightings: list[Sighting] = []
+        self.selector_matches: list[SelectorMatch] = []
         """What each selector found, if the chain is only the page on which a run failed."""
         self._chain, self._run_failed, self._secrets = chain, run_failed, PageSecrets(secrets, chain.pages)
         self._cursor = Cursor(chain, self._secrets, self._assume)
@@ -190,7 +190,7 @@ class Playback(PageDriver):
         """Actions and waits are skipped, since they may belong to earlier pages. A read ends the replay."""
         if target:
             with suppress(Unsure):
-                self.sightings.append(sight(self._cursor, self._finder, target.query, line))
+                self.selector_matches.append(try_selector(self._cursor, self._finder, target.query, line))
         if name in _READS and not name.startswith("wait_for"):
             raise Unsure(ONLY_SELECTORS)
 

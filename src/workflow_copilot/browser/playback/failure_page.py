@@ -2,7 +2,7 @@
 
 from workflow_copilot.browser.playback.cursor import Cursor
 from workflow_copilot.browser.playback.finder import Finder
-from workflow_copilot.browser.playback.findings import Sighting
+from workflow_copilot.browser.playback.findings import SelectorMatch
 from workflow_copilot.browser.playback.queries import Query
 
 ONLY_SELECTORS = (
@@ -10,7 +10,8 @@ ONLY_SELECTORS = (
 )
 
 
-def sight(cursor: Cursor, finder: Finder, query: Query, line: int) -> Sighting:
+def try_selector(cursor: Cursor, finder: Finder, query: Query, line: int) -> SelectorMatch:
+    """Say what a query finds on the page, for the code's `line`."""
     found, shown = finder.look(query), finder.show(query)
     names = [cursor.secrets.name(element.label) for element in found.elements[:2]]
     if len(found.numbers) == 1:
@@ -19,4 +20,4 @@ def sight(cursor: Cursor, finder: Finder, query: Query, line: int) -> Sighting:
         sentence = f"{shown} finds {len(found.numbers)} elements, such as {' and '.join(names)}"
     else:
         sentence = f"{shown} finds nothing{finder.hint(query)}"
-    return Sighting(line, len(found.numbers), sentence)
+    return SelectorMatch(line, len(found.numbers), sentence)

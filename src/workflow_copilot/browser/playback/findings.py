@@ -18,7 +18,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class SelectorMatch:
     """What one selector finds on the page where a run failed."""
 
     line: int

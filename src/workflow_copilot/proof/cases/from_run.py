@@ -4,7 +4,7 @@ from itertools import pairwise
 from typing import Any
 
 from workflow_copilot.browser.chain import Chain, RecordedPage, Source, without_executions
-from workflow_copilot.browser.tokens import TOKEN, leaves
+from workflow_copilot.browser.tokens import TOKEN
 from workflow_copilot.proof.cases import page_files
 from workflow_copilot.proof.cases.page_files import stand_in_for
 from workflow_copilot.proof.pages import partial_runs
@@ -18,6 +18,7 @@ from workflow_copilot.workflow.secrets.redact import REDACTED, repeats_of
 from workflow_copilot.workflow.simulation.cases.editing import cases_text, follow_renames
 from workflow_copilot.workflow.simulation.cases.judging import OPTIONAL_IN_PATH
 from workflow_copilot.workflow.simulation.cases.reading import is_a_failure
+from workflow_copilot.workflow.simulation.unknown import leaves
 
 
 def case_with_pages(

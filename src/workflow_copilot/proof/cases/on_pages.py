@@ -11,7 +11,7 @@ from typing import Any
 from workflow_copilot.browser.chain import Chain
 from workflow_copilot.browser.chromium import NoBrowser
 from workflow_copilot.browser.playback import Playback
-from workflow_copilot.browser.tokens import TYPED, leaves, secret_values
+from workflow_copilot.browser.tokens import TYPED, secret_values
 from workflow_copilot.proof.assumptions import as_sentences
 from workflow_copilot.proof.cases import page_files
 from workflow_copilot.proof.cases.page_files import STAND_IN, PagesError, token_of
@@ -25,11 +25,11 @@ from workflow_copilot.workflow.simulation.cases.nodes import Node
 from workflow_copilot.workflow.simulation.cases.reading import pages_of, read_listed
 from workflow_copilot.workflow.simulation.code.sandbox import DEPENDS_ON_THE_TIME
 from workflow_copilot.workflow.simulation.steps import Outcome, Step
-from workflow_copilot.workflow.simulation.unknown import Unknown
+from workflow_copilot.workflow.simulation.unknown import Unknown, leaves
 from workflow_copilot.workflow.simulation.variables import starting_values
 from workflow_copilot.workflow.simulation.world import Question, Reply, Result, Status
 
-MAX_SIGHTINGS = 3
+MAX_MATCHES = 3
 
 _NO_CHROMIUM = "its code must run in Chromium"
 _SAME_PASSWORD = "the password that is written in the code is the one that the run typed"
@@ -64,7 +64,7 @@ def run_on_pages(
         return replace(judged, assumption=" ".join(filter(None, [judged.assumption, *as_sentences(clauses)])))
     if case.is_from_a_failure and (fault.unknown or not world.began_at):
         # The run never saw what a fix leads to. So unless the pages show it to be wrong, its success is assumed.
-        judged, seen = run_case(workflow, case, run_code=run_code), world.playback.sightings[-MAX_SIGHTINGS:]
+        judged, seen = run_case(workflow, case, run_code=run_code), world.playback.selector_matches[-MAX_MATCHES:]
         found = "; ".join(one.sentence for one in seen)
         why = f"only the page where the run failed was kept, and there {found}" if seen else fault.unknown
         note = f"Its pages do not show that the code works: {why}." if world.began_at else ""

@@ -11,7 +11,7 @@ from typing import Any
 
 from workflow_copilot.browser.chain import Chain, Source
 from workflow_copilot.browser.playback import Finding
-from workflow_copilot.browser.tokens import TOKEN, leaves
+from workflow_copilot.browser.tokens import TOKEN
 from workflow_copilot.proof.assumptions import as_sentences
 from workflow_copilot.proof.pages import outputs, partial_runs
 from workflow_copilot.proof.pages.world import Call, PagedResponses
@@ -25,12 +25,12 @@ from workflow_copilot.v1.replay_pb2 import PageReplay, PageSource
 from workflow_copilot.workflow.model.analysis import Analysis
 from workflow_copilot.workflow.simulation.code.sandbox import DEPENDS_ON_THE_TIME
 from workflow_copilot.workflow.simulation.steps import Outcome, Simulation, Step
-from workflow_copilot.workflow.simulation.unknown import matches, to_json
+from workflow_copilot.workflow.simulation.unknown import leaves, matches, to_json
 from workflow_copilot.workflow.simulation.world import Status, World
 from workflow_copilot.workflow.text import WorkflowText
 from workflow_copilot.workflow.wording import escaped, quote
 
-NAMED_SIGHTINGS = 3
+NAMED_MATCHES = 3
 
 _FILE_NAMES = "the name of a downloaded file, which may be another when code downloads it, does not matter"
 _SOURCES = {
@@ -90,23 +90,23 @@ class _Verdict:
         self._pages = PageReplay(source=_SOURCES[world.chain.source], blocks_differ=_path(self._then) != _path(now))
 
     def claim(self) -> Claim:
-        claim = self._sightings() or self._first_departure() or self._not_on_record() or self._by_data()
+        claim = self._on_failure_page() or self._first_departure() or self._not_on_record() or self._by_data()
         claim.pages = self._pages
         if claim.verdict != UNKNOWN:
             of_files = [_FILE_NAMES] if self._world.has_renamed_files else []
             claim.assumptions += as_sentences([*self._world.playback.assumptions, *of_files])
         return claim
 
-    def _sightings(self) -> Claim | None:
+    def _on_failure_page(self) -> Claim | None:
         """Report what each selector finds on the page where the run failed, which is all that such a page shows."""
         if self._world.chain.source is not Source.FAILURE:
             return None
-        step, seen = self._on_pages[-1], self._world.playback.sightings
+        step, seen = self._on_pages[-1], self._world.playback.selector_matches
         # The other selectors are mostly for earlier or later pages, so that they find nothing here is no news.
         new_lines = self._new_lines(step)
         changed = [one for one in seen if one.line in new_lines]
         told = sorted(changed or seen, key=lambda one: one.count != 1)
-        found = "; ".join(f"at line {one.line} of its code, {one.sentence}" for one in told[:NAMED_SIGHTINGS])
+        found = "; ".join(f"at line {one.line} of its code, {one.sentence}" for one in told[:NAMED_MATCHES])
         self._point_at(step, told[0].line if told else 0, self._world.playback.url)
         tally = _tally([one.count for one in told], "changed selector" if changed else "selector")
         divergence = Divergence(f"On the page where the run failed, {tally}.", now=step)

@@ -8,7 +8,6 @@ from itertools import islice
 
 from pydantic import BaseModel
 
-from workflow_copilot.browser.tokens import leaves
 from workflow_copilot.json_input import Json
 from workflow_copilot.runs.costs.fingerprints import MAX_CHARS, Fingerprint, Inputs, digest, fingerprints_of
 from workflow_copilot.runs.fetch import fold
@@ -22,6 +21,7 @@ from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow.format.schema import LOOP_TYPES
 from workflow_copilot.workflow.model.fallbacks import MODEL_DRIVEN_TYPES
 from workflow_copilot.workflow.secrets.redact import parse
+from workflow_copilot.workflow.simulation.unknown import leaves
 
 MAX_PASSES = 10
 """The steps and actions of a block in a loop are read for this many of its executions in each run."""

@@ -3,11 +3,12 @@
 import json
 import re
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from typing import Any
 
 from ..document.tree import same
+from ..limits import DEPTH_CEILING
 
 MAX_DEPTH = 200
 """The deepest nesting of any value in a simulation. Code that walks a value recurses, and the stack holds this much."""
@@ -125,6 +126,15 @@ def partly_known_text(pieces: list[str], unknowns: list[Unknown]) -> Unknown:
     text = pieces[0] + "".join(unknown.text + piece for unknown, piece in zip(unknowns, pieces[1:], strict=True))
     first = next((unknown for unknown in unknowns if not unknown.is_secret), unknowns[0])
     return Unknown(first.reason, text=text, pieces=tuple(pieces), is_secret=first.is_secret)
+
+
+def leaves(data: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[str, str]]:
+    """Yield each text and number in JSON data, as text, after its path, such as `login.password`."""
+    if isinstance(data, Mapping | list) and len(path) < DEPTH_CEILING:
+        for key, item in data.items() if isinstance(data, Mapping) else enumerate(data):
+            yield from leaves(item, (*path, str(key)))
+    elif type(data) in (str, int, float):
+        yield ".".join(path), str(data)
 
 
 def map_leaves(value: Any, change: Callable[[Any], Any]) -> Any:

@@ -398,7 +398,7 @@ def test_the_page_of_a_failure_shows_only_what_selectors_find():
     playback = playback_of(page(FORM), source=Source.FAILURE)
     code = f'await page.goto("{SITE}/login")\nawait page.click("#sav")\nawait page.fill("input", "1")\n' + SAVE
     check(playback, code, "unknown", "only the page on which the run failed")
-    assert [(one.line, one.count) for one in playback.sightings] == [(2, 0), (3, 2), (4, 1)]
-    assert playback.sightings[-1].sentence == 'locator("#save") finds exactly one element, button "Save"'
+    assert [(one.line, one.count) for one in playback.selector_matches] == [(2, 0), (3, 2), (4, 1)]
+    assert playback.selector_matches[-1].sentence == 'locator("#save") finds exactly one element, button "Save"'
     with pytest.raises(PageStop):
         playback.call(PageCall(PAGE, "click", ("#save",)))
