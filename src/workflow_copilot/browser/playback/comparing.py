@@ -51,7 +51,7 @@ class Comparer:
         if visit.snapshot.has_scripts and self._differs_for_all_rows(theirs):
             return Unsure(f"the code and the run tick rows in different ways, {_SCRIPTS_DECIDE}")
         if not self._secrets.surely_differ(value, run_value):
-            return Unsure(f"the pages have only a token for a secret in {name}, so its values cannot be compared")
+            return Unsure(f"the code or the run puts a secret into {name}, so its values cannot be compared")
         if self._was_typed_later(value):
             return Unsure(f"the code gives {name} a value that the run typed only later")
         shown, run_shown = self._show(field, value), self._show(field, run_value)
