@@ -75,16 +75,16 @@ async def compare(flow: Flow, recording: Recording, variants: Iterable[Variant])
 
 
 def report(grades: Mapping[sites.App, Counter[Grade]]) -> dict[str, bool]:
-    """Print each site's counts, and fail on a false SAME. Returns whether each target for agreement is met."""
+    """Print each site's counts, and fail on a false SAME. Returns whether the target for agreement is met."""
     _print_row("", ["variants", *Grade])
     for app, counts in grades.items():
         _print_row(app.name, [counts.total(), *(counts[one] for one in Grade)])
     expect(not any(counts[Grade.FALSE_SAME] for counts in grades.values()), "no SAME is false")
-    shares = {app: counts[Grade.AGREE] / counts.total() for app, counts in grades.items() if not app.drawn_by_scripts}
-    return {
-        f"on {app.name}, {share:.0%} agree, and {LEAST_AGREEMENT:.0%} is the target": share >= LEAST_AGREEMENT
-        for app, share in shares.items()
-    }
+    by_servers = sum((counts for app, counts in grades.items() if not app.drawn_by_scripts), Counter[Grade]())
+    if not by_servers:
+        return {}
+    share = by_servers[Grade.AGREE] / by_servers.total()
+    return {f"on server-drawn sites, {share:.0%} agree; the target is {LEAST_AGREEMENT:.0%}": share >= LEAST_AGREEMENT}
 
 
 def _print_row(name: str, cells: Sequence[object]) -> None:

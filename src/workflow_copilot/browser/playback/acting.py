@@ -113,6 +113,18 @@ class Actor:
             self._cursor.commit(Use(element), waits=not no_wait_after)
             self._check_layout(visit, is_sure=is_the_runs)
 
+    def click_by_script(self, target: Target) -> None:
+        """Such a click has no mouse events and waits for nothing, so only a plain link or submit button is known."""
+        try:
+            element = self._reach(target, "enabled")
+        except PageError:
+            raise Unsure("a script clicks an element that a person could not") from None
+        request, is_drawn = element.click.request, self._cursor.current().snapshot.is_drawn_by_scripts
+        if not request or request.handlers or is_drawn or element.number != element.click.number:
+            raise Unsure(f"a script clicks {self._secrets.name(element.label)}, which the page's scripts may handle")
+        self._cursor.assume(Assumption.SAME_REQUEST)
+        self._cursor.commit(Use(element), waits=False)
+
     def dblclick(self, target: Target) -> None:
         self.click(target, 2)
 

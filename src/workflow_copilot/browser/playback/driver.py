@@ -19,6 +19,7 @@ from workflow_copilot.browser.playback.finder import Finder, Target
 from workflow_copilot.browser.playback.findings import Assumption, Changed, Finding, SelectorMatch, Unsure
 from workflow_copilot.browser.playback.queries import BUILDERS, Query
 from workflow_copilot.browser.playback.reading import ElementHandle, Reader
+from workflow_copilot.browser.playback.scripts import only_clicks_its_argument, only_clicks_selector
 from workflow_copilot.browser.playback.secrets import PageSecrets
 from workflow_copilot.browser.tokens import TOKEN
 from workflow_copilot.workflow.model.code.page.api import members
@@ -143,8 +144,19 @@ class Playback(PageDriver):
             target = Target(held.then("locator", arguments.pop("selector")), bool(arguments.pop("strict", False)))
         if self._chain.source == Source.FAILURE:
             return self._try_on_failure_page(name, target, call.line)
+        if name == "evaluate" and (clicked := self._clicked_by_script(arguments["expression"], target)):
+            return self._actor.click_by_script(clicked)
         result = self._perform(name, target, arguments)
         return _RESPONSE if name in ("goto", "reload", "go_back") else self._hold(result)
+
+    def _clicked_by_script(self, source: str, target: Target | None) -> Target | None:
+        """Return the element that a script clicks, if that is all that the script does."""
+        if target:
+            return target if only_clicks_its_argument(source) else None
+        # Only the page can say whether it takes the selector, since Playwright's CSS has more.
+        if (found := only_clicks_selector(source)) and self._reader.evaluate(None, f"{found[0]} !== null"):
+            return Target(Query().then("locator", f"css={found[1]}"), False)
+        return None
 
     def _bind(self, kind: str, call: PageCall) -> dict[str, Any]:
         """Return a call's arguments by name, with locators in place of their handles. The sandbox has counted them."""

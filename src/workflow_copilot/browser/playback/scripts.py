@@ -34,6 +34,20 @@ _PROPERTY = re.compile(r"(?<!\.\.)\.\s*([A-Za-z_$][\w$]*)(\s*(?:[-+*|&?]{0,2}=(?
 _DATA_ATTRIBUTE = re.compile(r"\.dataset\??\.\w+")
 _OWN_KEY = re.compile(r"""[{,]\s*["']?([A-Za-z]\w*)["']?\s*:""")
 _NEVER = re.compile(r"\b(this|import|delete|debugger|location(?=\s*=(?![=>])))\b")
+_CLICK_ON_ARGUMENT = re.compile(r"\s*\(?(\w+)\)?\s*=>\s*\1\.click\(\);?\s*")
+_CLICK_ON_SELECTOR = re.compile(
+    r"""\s*(?:\(\)\s*=>\s*)?(?P<query>document\.querySelector\((["'])(?P<css>(?:(?!\2)[^\\\n])+)\2\))\.click\(\);?\s*"""
+)
+
+
+def only_clicks_its_argument(source: str) -> bool:
+    return bool(_CLICK_ON_ARGUMENT.fullmatch(source))
+
+
+def only_clicks_selector(source: str) -> tuple[str, str] | None:
+    """If a script is one `querySelector(...).click()`, return the part that finds the element, and the selector."""
+    found = _CLICK_ON_SELECTOR.fullmatch(source)
+    return (found["query"], found["css"]) if found else None
 
 
 def check_script(source: str, argument: Any) -> list[str]:
