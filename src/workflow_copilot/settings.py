@@ -185,7 +185,7 @@ class Settings(BaseSettings):
     """The most runs that one replay covers."""
     replay_seconds: Seconds = 10
     """How long one replay may work. Past it, the report says how many runs it covered."""
-    page_replay_runs: Annotated[int, Field(gt=0, le=50)] = 5
+    page_replay_runs: Annotated[int, Field(gt=0, le=20)] = 5
     """The most runs on whose recorded pages one replay runs changed page code."""
     page_replay_seconds: Seconds = 30
     """How long one replay may work on recorded pages, not counting the browser's start."""

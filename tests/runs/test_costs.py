@@ -12,6 +12,7 @@ from workflow_copilot.runs.costs.totals import total_of
 from workflow_copilot.skyvern.placeholders import mask
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1.costs_pb2 import SAMENESS_SAME, SAMENESS_UNKNOWN, SAMENESS_UNSPECIFIED, SAMENESS_VARIES
+from workflow_copilot.workflow import apply_edits, parse_edits
 
 
 @pytest.fixture
@@ -144,6 +145,18 @@ async def test_a_block_is_followed_through_a_rename_and_a_placeholder_but_not_an
     assert (find.edited_since, find.run_count, find.cost.tokens) == (False, 1, 700)
     code = TEXT.replace("navigation, navigation_goal: Find", "code, code: Find")
     assert by_label(await shop.costs(code))["find"].note == "it is newer than these runs"
+
+
+async def test_a_block_keeps_its_costs_when_a_fallbacks_join_takes_its_label(shop):
+    text = TEXT.replace("navigation_goal: Find", "data_extraction_goal: Read it., navigation_goal: Find")
+    text = text.replace("find, block_type: navigation", "find, block_type: task")
+    shop.save(text)
+    ran = shop.task("find", tokens=[300])
+    ran["block"]["block_type"] = "task"
+    shop.run(ran)
+    edit = {"op": "try_code_first", "first": "find", "block": {"label": "fast", "code": "await page.reload()"}}
+    found = by_label(await shop.costs(apply_edits(text, parse_edits([edit]))))
+    assert (found["find_by_model"].cost.tokens, found["find"].note) == (300, "it is newer than these runs")
 
 
 async def test_the_sample_is_bounded_and_keeps_completed_runs(shop, monkeypatch):

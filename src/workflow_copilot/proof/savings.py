@@ -21,11 +21,9 @@ from workflow_copilot.text import plural
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.proposal_pb2 import HoldReason, Saving
 from workflow_copilot.v1.replay_pb2 import ReplayReport, ReplayVerdict
-from workflow_copilot.workflow.model.analysis import Analysis
 from workflow_copilot.workflow.model.blocks import types_with
 from workflow_copilot.workflow.model.blocks.row import Trait
-from workflow_copilot.workflow.model.fallbacks import MODEL_DRIVEN_TYPES, fallbacks
-from workflow_copilot.workflow.model.parts import NEXT, Block
+from workflow_copilot.workflow.model.fallbacks import MODEL_DRIVEN_TYPES, earlier_blocks, fallbacks
 from workflow_copilot.workflow.model.references import names_used
 from workflow_copilot.workflow.text import WorkflowText
 from workflow_copilot.workflow.wording import either, quote
@@ -102,7 +100,7 @@ def find_replacement(base: WorkflowText, text: WorkflowText) -> Replacement | No
     if not (code or behind):
         return None
     names, were_behind = OldNames(old, new), fallbacks(old)
-    earlier = _earlier_blocks(old, new, names)
+    earlier = earlier_blocks(old, new, names.labels)
     in_front = {*were_behind, *(before for block, before in earlier.items() if block not in behind)}
     replaced = [block for block in old.blocks if code and block.type in MODEL_DRIVEN_TYPES and block not in in_front]
     added = [block for block in behind if earlier.get(block) not in were_behind]
@@ -116,21 +114,6 @@ def find_replacement(base: WorkflowText, text: WorkflowText) -> Replacement | No
         {block.label: earlier.get(block, block).label for block in added if block.type in _MAY_SUBMIT},
         [parameter.key for parameter in old.parameters if parameter.type == "workflow" and parameter.key in used],
     )
-
-
-def _earlier_blocks(old: Analysis, new: Analysis, names: OldNames) -> dict[Block, Block]:
-    """Map each model-driven block of `new` to the one that it was: by its label or, if code took that, its fields."""
-
-    def fields_of(block: Block) -> str:
-        return canonical_json({name: value for name, value in block.data.items() if name not in ("label", NEXT)})
-
-    by_fields = {fields_of(block): block for block in old.of_type(*MODEL_DRIVEN_TYPES)}
-    found = {}
-    for block in new.of_type(*MODEL_DRIVEN_TYPES):
-        before = old.by_label.get(names.label(block.label)) or by_fields.get(fields_of(block))
-        if before:
-            found[block] = before
-    return found
 
 
 def _proof_of(found: Replacement, bodies: list[bytes], same: set[str]) -> Saving:

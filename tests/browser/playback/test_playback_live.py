@@ -85,6 +85,10 @@ await page.get_by_label("User").click()
 await page.keyboard.type("ana")
 await page.keyboard.press("Tab")
 await page.keyboard.type(word)"""
+BY_HANDLES = """\
+await page.locator("#save").scroll_into_view_if_needed()
+assert not await page.is_disabled("#save") and len(await page.locator("#save").element_handles()) == 1
+await (await page.locator("#save").element_handle()).click()"""
 RETYPED = 'await page.press("#count", "Control+a")\nawait page.keyboard.press("Delete")\nawait page.type("#count", "3")'
 OPTIONAL = (
     'try:\n    await page.click("#cookies", timeout=200)\nexcept Exception:\n    pass\nawait page.click("#enter")'
@@ -118,6 +122,8 @@ VARIANTS = [
     ("order", {"save": """await page.evaluate("document.querySelector('#save').click()")"""}, "same", "another way"),
     ("order", {"row": """await page.evaluate("document.querySelector('tr a').click()")"""}, "changed", ""),
     ("order", {"save": """await page.evaluate("document.querySelector('#save:visible').click()")"""}, "unknown", "script"),
+    ("order", {"save": BY_HANDLES}, "same", ""),
+    ("order", {"save": BY_HANDLES.replace("not await", "await")}, "broken", ""),
     ("order", {"count": RETYPED}, "same", ""),
     ("order", {"tick": 'await page.click("text=Sea")\nawait page.get_by_role("checkbox").click()'}, "same", ""),
     ("order", {"note": 'await page.type("#note", "a")\nawait page.keyboard.press("Enter")\nawait page.keyboard.press("b")'}, "same", ""),

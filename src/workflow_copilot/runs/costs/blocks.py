@@ -17,7 +17,7 @@ from workflow_copilot.workflow.format.schema import Role, fields_with
 from workflow_copilot.workflow.model.analysis import Analysis
 from workflow_copilot.workflow.model.blocks import types_with
 from workflow_copilot.workflow.model.blocks.row import Trait
-from workflow_copilot.workflow.model.fallbacks import MODEL_DRIVEN_TYPES
+from workflow_copilot.workflow.model.fallbacks import MODEL_DRIVEN_TYPES, earlier_blocks
 from workflow_copilot.workflow.model.parts import Block
 
 _NO_EDIT = {"next_block_label", "continue_on_failure", "next_loop_on_failure"} | fields_with(Role.NO_EFFECT)
@@ -70,12 +70,10 @@ def _history(old: Analysis, new: Analysis) -> dict[Block, tuple[str, bool]]:
     old_labels = Renames(changes).old_names[Subject.BLOCK]
     added = {change.name for change in changes if change.kind is ChangeKind.ADDED}
     edited = {change.name for change in changes if any(one.field not in _NO_EDIT for one in change.fields)}
-    found = ((block, old.by_label.get(old_labels.get(block.label, block.label))) for block in new.blocks)
-    return {
-        block: (was.label, block.label in edited)
-        for block, was in found
-        if was and was.type == block.type and block.label not in added
-    }
+    found = {block: old.by_label.get(old_labels.get(block.label, block.label)) for block in new.blocks}
+    found = {block: was for block, was in found.items() if block.label not in added}
+    found |= {block: was for block, was in earlier_blocks(old, new, old_labels).items() if was.label != block.label}
+    return {block: (was.label, block.label in edited) for block, was in found.items() if was and was.type == block.type}
 
 
 def _block_cost(block: Block, visits: list[_Visit]) -> BlockCost:

@@ -1,10 +1,12 @@
 """Finds fallbacks: the model-driven blocks that a workflow keeps, to run only if the code before them fails."""
 
+from collections.abc import Mapping
+
 from .analysis import Analysis
 from .blocks import types_with
 from .blocks.effects import is_page_code
 from .blocks.row import Trait
-from .parts import Block
+from .parts import NEXT, Block
 
 MODEL_DRIVEN_TYPES = types_with(Trait.USES_THE_PAGE) & types_with(Trait.ASKS_A_MODEL)
 
@@ -23,6 +25,25 @@ def fallbacks(workflow: Analysis) -> dict[Block, Block]:
                 inner = (block for outer in _on_some_branches(workflow, conditional) for block in outer.walk())
                 found |= {block: code for block in inner if block.type in MODEL_DRIVEN_TYPES}
     return {block: found[block] for block in workflow.blocks if block in found}
+
+
+def earlier_blocks(old: Analysis, new: Analysis, old_labels: Mapping[str, str]) -> dict[Block, Block]:
+    """Map each model-driven block of `new` to the one that it was: by its label or, if code took that, its fields.
+
+    `old_labels` has the earlier label of each block that was renamed.
+    """
+    now_code = {block.label for block in new.of_type("code")}
+    displaced = [block for block in old.of_type(*MODEL_DRIVEN_TYPES) if block.label in now_code]
+    found = {}
+    for block in new.of_type(*MODEL_DRIVEN_TYPES):
+        alike = (one for one in displaced if _own_fields(one) == _own_fields(block))
+        if before := old.by_label.get(old_labels.get(block.label, block.label)) or next(alike, None):
+            found[block] = before
+    return found
+
+
+def _own_fields(block: Block) -> dict[str, object]:
+    return {name: value for name, value in block.data.items() if name not in ("label", NEXT)}
 
 
 def _on_some_branches(workflow: Analysis, conditional: Block) -> set[Block]:
