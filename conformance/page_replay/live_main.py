@@ -4,7 +4,6 @@ Each line of its input is a job in JSON, and gets a line with the result.
 """
 
 import asyncio
-import contextlib
 import json
 import re
 import sys
@@ -41,8 +40,8 @@ async def main():
                 result = await asyncio.wait_for(run(context, **json.loads(line)), JOB_SECONDS)
             except Exception as error:
                 result = {"error": f"{type(error).__name__}: {error}".splitlines()[0]}
-            with contextlib.suppress(TimeoutError):  # Playwright can hang if the page is in the middle of a navigation.
-                await asyncio.wait_for(context.close(), TIMEOUT_MS / 1000)
+            # Playwright can hang if the page is in the middle of a navigation, and cannot have a call cancelled.
+            await asyncio.wait([asyncio.create_task(context.close())], timeout=TIMEOUT_MS / 1000)
             print(json.dumps(result), flush=True)
 
 

@@ -39,7 +39,7 @@ SCRIPTS = {
     "web rtc": "window.c = new RTCPeerConnection({iceServers: [{urls: 'stun:{at}'}]});"
     "c.createDataChannel(''); c.setLocalDescription()",
 }
-PROBES = {name: (markup, "0") for name, markup in MARKUP.items()}
+PROBES = {name: (markup, "() => {}") for name, markup in MARKUP.items()}
 PROBES |= {name: ("<p>Hello", f"() => {{ {script} }}") for name, script in SCRIPTS.items()}
 
 
@@ -96,10 +96,11 @@ async def test_each_probe_gets_out_of_an_ordinary_browser(browser):
             page = await ordinary.new_page()
             await page.goto("http://{}:{}/".format(*site.sockets[0].getsockname()))
             with listener() as (at, sockets):
-                await page.evaluate("html => { document.body.innerHTML = html }", html.replace("{at}", at))
-                await page.evaluate(script.replace("{at}", at))
-                assert await asyncio.to_thread(was_reached, sockets, 20), name
-            await page.context.close()
+                # It is not awaited, since Playwright would wait on a navigation that the listener never answers.
+                probe = f"html => {{ document.body.innerHTML = html; ({script})() }}".replace("{at}", at)
+                probing = asyncio.create_task(page.evaluate(probe, html.replace("{at}", at)))
+                assert await asyncio.to_thread(was_reached, sockets, 30), name
+                probing.cancel()
         site.close()
 
 
@@ -210,10 +211,8 @@ def _start_in_a_command(script="0", **variables):
         except chromium.NoBrowser as why:
             print(why)
     """
-    command = [sys.executable, "-c", program]
-    return subprocess.run(
-        command, cwd=ROOT, env=environment(**variables), capture_output=True, text=True, check=True
-    ).stdout
+    command, variables = [sys.executable, "-c", program], environment(PYTHONPATH=str(ROOT), **variables)
+    return subprocess.run(command, env=variables, capture_output=True, text=True, check=True).stdout
 
 
 async def test_a_command_leaves_no_files_behind_even_if_a_page_crashes(browser, tmp_path_factory):

@@ -176,7 +176,7 @@ async def test_the_recorded_pages_can_be_withheld(browser, command, model, tmp_p
     status, out, _ = await command(*chosen, "--no-recorded-pages", "--json=out.json")
     assert status == 0, out
     shown = str([request["messages"] for request in model.requests if len(request["messages"]) == 3])
-    assert "Timeout 30000ms" in shown and "Skyvern has no pages" in shown
+    assert "Timeout 30000ms" in shown and "Skyvern recorded no pages" in shown
     assert "Show documents" not in shown and "Your reference" not in shown
     assert json.loads((tmp_path / "out.json").read_text())["setup"]["recorded_pages"] is False
 

@@ -255,7 +255,7 @@ def _unsupported(kind: str, message: str) -> str:
 
 
 def format_error(kind: str, message: str) -> str:
-    return escaped(f"{kind}: {message}"[:300])
+    return escaped(f"{kind}: {message}"[:300] if message else kind)
 
 
 @functools.cache
