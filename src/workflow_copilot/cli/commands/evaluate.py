@@ -78,14 +78,14 @@ def eval_command(
     if server:
         why = "their pages are made up, so a server's own Skyvern does not have them"
         tasks = _leave_out(tasks, [task for task in tasks if task.pages or task.history], "with --server", why)
-    if why := chromium.why_unavailable():
-        tasks = _leave_out(tasks, [task for task in tasks if task.history], "without a browser", why)
 
     setup: Json = {}
     results: list[Result] = []
 
     async def measure(skyvern_url: str | None) -> None:
         setup.update({"server": server} if server else load_settings(**given).model_dump(include={"provider", *chosen}))
+        if why := chromium.why_unavailable():  # After the settings are read, so that a wrong one is all that is said.
+            tasks[:] = _leave_out(tasks, [task for task in tasks if task.history], "without a browser", why)
         setup.update({"recorded_pages": recorded_pages} if any(task.history for task in tasks) else {})
         async with (
             connect(server, None, scratch=True, skyvern_url=skyvern_url, **given) as client,
