@@ -4,7 +4,6 @@ One playback lasts for the whole simulation. A browser step that gets its record
 own pages, so that changed code must begin and end where the steps around it did.
 """
 
-import re
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -17,6 +16,7 @@ from workflow_copilot.browser.tokens import TOKEN, secret_values
 from workflow_copilot.proof.replay.request_keys import RequestKey
 from workflow_copilot.proof.replay.responses import SAME_PAGE, Exchange, RecordedResponses
 from workflow_copilot.proof.replay.trials import Baseline, OldNames
+from workflow_copilot.workflow.format.values import PLACEHOLDER
 from workflow_copilot.workflow.model.blocks.effects import is_page_code, uses_browser
 from workflow_copilot.workflow.model.parts import Workflow
 from workflow_copilot.workflow.secrets.redact import REDACTED
@@ -28,7 +28,6 @@ from workflow_copilot.workflow.simulation.world import Question, Reply, Result, 
 Place = tuple[str, int]
 """One execution of a block in the run: its label, and how often it had already run."""
 
-_PLACEHOLDER = re.compile(r"__MASKED_\w+__")
 _LEADING_FIELDS = ("url", "navigation_goal", "prompt")
 """The fields of a model-driven block that decide on which page it ends."""
 
@@ -118,7 +117,7 @@ class PagedResponses(RecordedResponses):
         """Redact a password that code has written out, if the run's own were redacted, so that the two are equal."""
         if self._passwords is None or not isinstance(value, str) or TOKEN.search(value):
             return value
-        return REDACTED if value in self._passwords or _PLACEHOLDER.fullmatch(value) else value
+        return REDACTED if value in self._passwords or PLACEHOLDER.fullmatch(value) else value
 
     def files_downloaded_since(self, first_page: int) -> list[Any]:
         """Return the files that the run had after the download which code has just repeated, or [] if not known."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from .schema import TRUE_WORDS, Field, FieldKind
 
-_PLACEHOLDER = re.compile(r"__MASKED_\w+__")
+PLACEHOLDER = re.compile(r"__MASKED_\w+__")
 """A masked secret. The secret may be of any type, so its placeholder is a valid default for every type."""
 _FALSE = frozenset(["0", "off", "f", "false", "n", "no"])
 _LISTS = frozenset([FieldKind.LIST, FieldKind.TEXT_LIST, FieldKind.OBJECTS, FieldKind.BLOCKS, FieldKind.PARAMETERS])
@@ -95,7 +95,7 @@ def as_integer(value: Any) -> int | None:
 
 def cast_default(parameter_type: Any, value: Any) -> Any:
     """Return a workflow parameter's default as Skyvern stores it. Raise ValueError if Skyvern refuses it."""
-    if value is None or (isinstance(value, str) and _PLACEHOLDER.fullmatch(value)):
+    if value is None or (isinstance(value, str) and PLACEHOLDER.fullmatch(value)):
         return value
     try:
         if parameter_type == "string":
