@@ -190,6 +190,8 @@ class _FailureCategoryEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Failu
     """What the run was to find or produce is missing."""
     FAILURE_CATEGORY_FORMAT_CHANGED: _FailureCategory.ValueType  # 18
     """A site or a service still answers, but in another shape than the workflow expects."""
+    FAILURE_CATEGORY_WRONG_DATA: _FailureCategory.ValueType  # 19
+    """The run completed, but its data is unlike that of earlier runs, or breaks one of the workflow's rules."""
 
 class FailureCategory(_FailureCategory, metaclass=_FailureCategoryEnumTypeWrapper):
     """What kind of thing went wrong. Values may be added."""
@@ -232,6 +234,8 @@ FAILURE_CATEGORY_NO_RESULT: FailureCategory.ValueType  # 17
 """What the run was to find or produce is missing."""
 FAILURE_CATEGORY_FORMAT_CHANGED: FailureCategory.ValueType  # 18
 """A site or a service still answers, but in another shape than the workflow expects."""
+FAILURE_CATEGORY_WRONG_DATA: FailureCategory.ValueType  # 19
+"""The run completed, but its data is unlike that of earlier runs, or breaks one of the workflow's rules."""
 Global___FailureCategory: _TypeAlias = FailureCategory  # noqa: Y015
 
 class _CorrectnessBand:
@@ -269,6 +273,86 @@ CORRECTNESS_BAND_MOSTLY_SUCCESSFUL: CorrectnessBand.ValueType  # 4
 CORRECTNESS_BAND_SUCCESS: CorrectnessBand.ValueType  # 5
 """From 0.8 to 1. Only for a run that completed."""
 Global___CorrectnessBand: _TypeAlias = CorrectnessBand  # noqa: Y015
+
+class _IncidentKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _IncidentKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_IncidentKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    INCIDENT_KIND_UNSPECIFIED: _IncidentKind.ValueType  # 0
+    """Never sent."""
+    INCIDENT_KIND_FAILED: _IncidentKind.ValueType  # 1
+    """They failed, were terminated or timed out."""
+    INCIDENT_KIND_WRONG_DATA: _IncidentKind.ValueType  # 2
+    """They completed, with data that is unlike that of the workflow's earlier good runs."""
+    INCIDENT_KIND_BROKEN_RULE: _IncidentKind.ValueType  # 3
+    """They completed, with data that breaks an `always` rule of the workflow's cases."""
+    INCIDENT_KIND_FELL_BACK: _IncidentKind.ValueType  # 4
+    """Their page code failed, and its fallback completed them."""
+
+class IncidentKind(_IncidentKind, metaclass=_IncidentKindEnumTypeWrapper):
+    """How an incident's runs went wrong. Values may be added."""
+
+INCIDENT_KIND_UNSPECIFIED: IncidentKind.ValueType  # 0
+"""Never sent."""
+INCIDENT_KIND_FAILED: IncidentKind.ValueType  # 1
+"""They failed, were terminated or timed out."""
+INCIDENT_KIND_WRONG_DATA: IncidentKind.ValueType  # 2
+"""They completed, with data that is unlike that of the workflow's earlier good runs."""
+INCIDENT_KIND_BROKEN_RULE: IncidentKind.ValueType  # 3
+"""They completed, with data that breaks an `always` rule of the workflow's cases."""
+INCIDENT_KIND_FELL_BACK: IncidentKind.ValueType  # 4
+"""Their page code failed, and its fallback completed them."""
+Global___IncidentKind: _TypeAlias = IncidentKind  # noqa: Y015
+
+class _AnomalyKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _AnomalyKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_AnomalyKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    ANOMALY_KIND_UNSPECIFIED: _AnomalyKind.ValueType  # 0
+    """Never sent."""
+    ANOMALY_KIND_MOVED_FIELD: _AnomalyKind.ValueType  # 1
+    """A field holds what another field usually does, as when columns were swapped or shifted."""
+    ANOMALY_KIND_EMPTY_FIELD: _AnomalyKind.ValueType  # 2
+    """A field that is usually filled is empty or missing."""
+    ANOMALY_KIND_NOT_A_VALUE: _AnomalyKind.ValueType  # 3
+    """A field holds a heading, or a placeholder such as "N/A"."""
+    ANOMALY_KIND_OTHER_FORMAT: _AnomalyKind.ValueType  # 4
+    """A field's values look different, as with another format of dates or numbers."""
+    ANOMALY_KIND_REPEATED_VALUE: _AnomalyKind.ValueType  # 5
+    """One value or file is repeated, where they usually differ."""
+    ANOMALY_KIND_TOO_FEW_ROWS: _AnomalyKind.ValueType  # 6
+    """There are no rows, or far fewer, where there always were many."""
+    ANOMALY_KIND_IGNORED_FAILURE: _AnomalyKind.ValueType  # 7
+    """A block that used to succeed failed, and the run went on."""
+    ANOMALY_KIND_BROKEN_RULE: _AnomalyKind.ValueType  # 8
+    """One of the `always` rules in the workflow's cases does not hold."""
+
+class AnomalyKind(_AnomalyKind, metaclass=_AnomalyKindEnumTypeWrapper):
+    """What is wrong with a run's data. Values may be added."""
+
+ANOMALY_KIND_UNSPECIFIED: AnomalyKind.ValueType  # 0
+"""Never sent."""
+ANOMALY_KIND_MOVED_FIELD: AnomalyKind.ValueType  # 1
+"""A field holds what another field usually does, as when columns were swapped or shifted."""
+ANOMALY_KIND_EMPTY_FIELD: AnomalyKind.ValueType  # 2
+"""A field that is usually filled is empty or missing."""
+ANOMALY_KIND_NOT_A_VALUE: AnomalyKind.ValueType  # 3
+"""A field holds a heading, or a placeholder such as "N/A"."""
+ANOMALY_KIND_OTHER_FORMAT: AnomalyKind.ValueType  # 4
+"""A field's values look different, as with another format of dates or numbers."""
+ANOMALY_KIND_REPEATED_VALUE: AnomalyKind.ValueType  # 5
+"""One value or file is repeated, where they usually differ."""
+ANOMALY_KIND_TOO_FEW_ROWS: AnomalyKind.ValueType  # 6
+"""There are no rows, or far fewer, where there always were many."""
+ANOMALY_KIND_IGNORED_FAILURE: AnomalyKind.ValueType  # 7
+"""A block that used to succeed failed, and the run went on."""
+ANOMALY_KIND_BROKEN_RULE: AnomalyKind.ValueType  # 8
+"""One of the `always` rules in the workflow's cases does not hold."""
+Global___AnomalyKind: _TypeAlias = AnomalyKind  # noqa: Y015
 
 class _IncidentState:
     ValueType = _typing.NewType("ValueType", _builtins.int)
@@ -373,6 +457,8 @@ class Run(_message.Message):
     WITH_SCRIPTS_FIELD_NUMBER: _builtins.int
     BROWSER_SESSION_ID_FIELD_NUMBER: _builtins.int
     BROWSER_PROFILE_ID_FIELD_NUMBER: _builtins.int
+    INCIDENT_ID_FIELD_NUMBER: _builtins.int
+    ANOMALIES_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The engine's id for the run: at most 200 printable characters, unique in the organization."""
     workflow_id: _builtins.str
@@ -417,6 +503,8 @@ class Run(_message.Message):
     """The browser session that the run was given, which may have had a page open. At most 200 printable characters."""
     browser_profile_id: _builtins.str
     """The saved browser profile that the run began with, which may have been signed in. At most 200 printable characters."""
+    incident_id: _builtins.str
+    """Output only. The incident that the run belongs to, if any."""
     @_builtins.property
     def blocks(self) -> _containers.RepeatedCompositeFieldContainer[Global___BlockRun]:
         """The block executions, oldest first. A loop comes before the blocks inside it."""
@@ -455,6 +543,10 @@ class Run(_message.Message):
         hidden from the model wherever they appear.
         """
 
+    @_builtins.property
+    def anomalies(self) -> _containers.RepeatedCompositeFieldContainer[Global___Anomaly]:
+        """Output only. What is wrong with the data of a run that completed. Empty once a person has said that it is right."""
+
     def __init__(
         self,
         *,
@@ -487,10 +579,12 @@ class Run(_message.Message):
         with_scripts: _builtins.bool = ...,
         browser_session_id: _builtins.str = ...,
         browser_profile_id: _builtins.str = ...,
+        incident_id: _builtins.str = ...,
+        anomalies: _abc.Iterable[Global___Anomaly] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["activity_status", b"activity_status", "create_time", b"create_time", "end_time", b"end_time", "page", b"page", "start_time", b"start_time", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity_status", b"activity_status", "block_count", b"block_count", "blocks", b"blocks", "browser_profile_id", b"browser_profile_id", "browser_session_id", b"browser_session_id", "copilot_test", b"copilot_test", "create_time", b"create_time", "end_time", b"end_time", "engine", b"engine", "engine_version", b"engine_version", "engine_version_id", b"engine_version_id", "engine_workflow_id", b"engine_workflow_id", "error", b"error", "error_codes", b"error_codes", "failed_block_label", b"failed_block_label", "goal", b"goal", "inputs_json", b"inputs_json", "page", b"page", "page_html", b"page_html", "run_id", b"run_id", "shortened", b"shortened", "start_time", b"start_time", "status", b"status", "typed_passwords", b"typed_passwords", "update_time", b"update_time", "webhook_error", b"webhook_error", "with_scripts", b"with_scripts", "workflow_id", b"workflow_id", "workflow_version", b"workflow_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity_status", b"activity_status", "anomalies", b"anomalies", "block_count", b"block_count", "blocks", b"blocks", "browser_profile_id", b"browser_profile_id", "browser_session_id", b"browser_session_id", "copilot_test", b"copilot_test", "create_time", b"create_time", "end_time", b"end_time", "engine", b"engine", "engine_version", b"engine_version", "engine_version_id", b"engine_version_id", "engine_workflow_id", b"engine_workflow_id", "error", b"error", "error_codes", b"error_codes", "failed_block_label", b"failed_block_label", "goal", b"goal", "incident_id", b"incident_id", "inputs_json", b"inputs_json", "page", b"page", "page_html", b"page_html", "run_id", b"run_id", "shortened", b"shortened", "start_time", b"start_time", "status", b"status", "typed_passwords", b"typed_passwords", "update_time", b"update_time", "webhook_error", b"webhook_error", "with_scripts", b"with_scripts", "workflow_id", b"workflow_id", "workflow_version", b"workflow_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1163,8 +1257,9 @@ Global___SyncProblem: _TypeAlias = SyncProblem  # noqa: Y015
 
 @_typing.final
 class Incident(_message.Message):
-    """A group of runs of one workflow that failed in the same block for the same cause. Its counts and times cover the
-    runs that are still stored. Its strings may quote a web page, so never render them as markup.
+    """A group of runs of one workflow that went wrong in the same block for the same cause. Here a run "fails" in any of
+    the ways that IncidentKind lists. Its counts and times cover the runs that are still stored. Its strings may quote a
+    web page, so never render them as markup.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -1190,6 +1285,8 @@ class Incident(_message.Message):
     CHAT_ID_FIELD_NUMBER: _builtins.int
     FIX_STATE_FIELD_NUMBER: _builtins.int
     PROPOSAL_ID_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    ANOMALIES_FIELD_NUMBER: _builtins.int
     incident_id: _builtins.str
     """The incident's unique id."""
     workflow_id: _builtins.str
@@ -1218,6 +1315,8 @@ class Incident(_message.Message):
     """The progress of the fix in that chat."""
     proposal_id: _builtins.str
     """That chat's latest proposal, for GetProposal. It has the diff and the replay report."""
+    kind: Global___IncidentKind.ValueType
+    """How its runs went wrong."""
     @_builtins.property
     def first_time(self) -> _timestamp_pb2.Timestamp:
         """When its first run ended."""
@@ -1252,6 +1351,10 @@ class Incident(_message.Message):
     def resolve_time(self) -> _timestamp_pb2.Timestamp:
         """For RESOLVED, when it was resolved."""
 
+    @_builtins.property
+    def anomalies(self) -> _containers.RepeatedCompositeFieldContainer[Global___Anomaly]:
+        """For WRONG_DATA and BROKEN_RULE, what is wrong with the data of its latest run."""
+
     def __init__(
         self,
         *,
@@ -1276,14 +1379,56 @@ class Incident(_message.Message):
         chat_id: _builtins.str = ...,
         fix_state: Global___FixState.ValueType = ...,
         proposal_id: _builtins.str = ...,
+        kind: Global___IncidentKind.ValueType = ...,
+        anomalies: _abc.Iterable[Global___Anomaly] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["explanation", b"explanation", "failed_version", b"failed_version", "first_time", b"first_time", "last_time", b"last_time", "resolve_time", b"resolve_time", "version_change", b"version_change"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cause", b"cause", "chat_id", b"chat_id", "explained_run_id", b"explained_run_id", "explanation", b"explanation", "failed_block_label", b"failed_block_label", "failed_version", b"failed_version", "failure_category", b"failure_category", "first_time", b"first_time", "fix_state", b"fix_state", "incident_id", b"incident_id", "last_good_run_id", b"last_good_run_id", "last_time", b"last_time", "proposal_id", b"proposal_id", "resolve_time", b"resolve_time", "resolving_run_id", b"resolving_run_id", "run_count", b"run_count", "sample_run_ids", b"sample_run_ids", "shape_changes", b"shape_changes", "state", b"state", "version_change", b"version_change", "workflow_id", b"workflow_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["anomalies", b"anomalies", "cause", b"cause", "chat_id", b"chat_id", "explained_run_id", b"explained_run_id", "explanation", b"explanation", "failed_block_label", b"failed_block_label", "failed_version", b"failed_version", "failure_category", b"failure_category", "first_time", b"first_time", "fix_state", b"fix_state", "incident_id", b"incident_id", "kind", b"kind", "last_good_run_id", b"last_good_run_id", "last_time", b"last_time", "proposal_id", b"proposal_id", "resolve_time", b"resolve_time", "resolving_run_id", b"resolving_run_id", "run_count", b"run_count", "sample_run_ids", b"sample_run_ids", "shape_changes", b"shape_changes", "state", b"state", "version_change", b"version_change", "workflow_id", b"workflow_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Incident: _TypeAlias = Incident  # noqa: Y015
+
+@_typing.final
+class Anomaly(_message.Message):
+    """One thing that is wrong with the data of a run that completed. Its strings may quote a web page, so never render
+    them as markup.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    BLOCK_LABEL_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    RULE_FIELD_NUMBER: _builtins.int
+    kind: Global___AnomalyKind.ValueType
+    """What kind of thing is wrong."""
+    block_label: _builtins.str
+    """The label of the block that gave the data."""
+    path: _builtins.str
+    """Where in its output, such as "extracted_information.rows[].amount". Empty for the whole output."""
+    description: _builtins.str
+    """What is odd, beside what is usual, in a sentence. Its examples are masked."""
+    rule: _builtins.str
+    """For BROKEN_RULE, the rule's name."""
+    def __init__(
+        self,
+        *,
+        kind: Global___AnomalyKind.ValueType = ...,
+        block_label: _builtins.str = ...,
+        path: _builtins.str = ...,
+        description: _builtins.str = ...,
+        rule: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["block_label", b"block_label", "description", b"description", "kind", b"kind", "path", b"path", "rule", b"rule"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Anomaly: _TypeAlias = Anomaly  # noqa: Y015
 
 @_typing.final
 class RunVersion(_message.Message):
