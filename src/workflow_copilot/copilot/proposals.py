@@ -15,7 +15,7 @@ from workflow_copilot.proof.cases.saved import RebasedCases, WorkflowCases
 from workflow_copilot.proof.prover import replay_runs
 from workflow_copilot.proof.replay.trials import changed_page_code
 from workflow_copilot.resources import Resources
-from workflow_copilot.store import Tx, case_pages, chats, incidents, proposals, runs, turns, workflows
+from workflow_copilot.store import Tx, case_pages, chats, incidents, outcomes, proposals, runs, turns, workflows
 from workflow_copilot.store.database import new_id, now_micros, timestamp
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.turns import TurnRow
@@ -329,7 +329,7 @@ async def _fixes_a_run(resources: Resources, proposal: Proposal, replay: ReplayR
     fixed = [run for run in replay.runs if run.verdict == report.FIXED]
     if not (proposal.incident_id and fixed) or not all(run.completed for run in fixed):
         return bool(fixed)
-    own = await resources.database.read(incidents.latest_failures, proposal.incident_id, resources.settings.replay_runs)
+    own = await resources.database.read(outcomes.latest_failures, proposal.incident_id, resources.settings.replay_runs)
     return not {run.run_id for run in fixed}.isdisjoint(outcome.run_id for outcome in own)
 
 

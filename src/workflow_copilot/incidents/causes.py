@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from workflow_copilot.runs.record import failed_block, status_name
 from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.text import one_line
-from workflow_copilot.v1.activity_pb2 import BlockRun, Run
+from workflow_copilot.v1.activity_pb2 import BlockRun, IncidentKind, Run
 from workflow_copilot.workflow.text import WorkflowText, redactor_for
 
 GROUPING_VERSION = 1
@@ -47,11 +47,17 @@ class Cause:
     """The key of the run's incident within its workflow."""
     text: str
     """The reason for people, without secrets. It is empty if an incident with this fingerprint exists already."""
+    kind: IncidentKind.ValueType = IncidentKind.INCIDENT_KIND_FAILED
+    block_label: str = ""
+    """The block that went wrong in a run that completed. A failed run's header names its own."""
 
 
-def fingerprint_of(run: Run) -> str:
-    """Hash the failed block's label, its error codes, and the words of its error that do not vary from run to run."""
-    block = failed_block(run) or BlockRun()
+def fingerprint_of(run: Run, block: BlockRun | None = None) -> str:
+    """Hash the failed block's label, its error codes, and the words of its error that do not vary from run to run.
+
+    By default the block is the one that ended the run.
+    """
+    block = block or failed_block(run) or BlockRun()
     codes = sorted(block.error_codes or run.error_codes)
     parts = [block.label, *codes]
     # Other blocks' errors are worded by a model, and never the same twice, so their codes are enough.
@@ -62,12 +68,12 @@ def fingerprint_of(run: Run) -> str:
     return f"{GROUPING_VERSION}:{hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]}"
 
 
-def describe_cause(run: Run, workflows: list[WorkflowText]) -> str:
+def describe_cause(run: Run, workflows: list[WorkflowText], block: BlockRun | None = None) -> str:
     """Put a run's failure in one line, with "#" for ids, numbers and addresses.
 
     `workflows` give the secrets to redact.
     """
-    reason = (failed_block(run) or BlockRun()).failure_reason or run.error
+    reason = (block or failed_block(run) or BlockRun()).failure_reason or run.error
     shown = RunRedactor.of_whole_run(run, redactor_for(workflows)).show(reason, READ_CHARS)
     return one_line(_without_varying_parts(shown), SHOWN_CHARS) or status_name(run.status).replace("_", " ")
 

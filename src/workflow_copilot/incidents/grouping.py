@@ -12,10 +12,11 @@ from workflow_copilot.incidents.causes import Cause
 from workflow_copilot.incidents.shape_changes import shape_changes
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.record import WENT_WRONG
-from workflow_copilot.store import Tx, incidents, runs, workflows
+from workflow_copilot.store import Tx, incidents, outcomes, runs, workflows
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.store.event_log import Author
-from workflow_copilot.store.incidents import MUTED, OPEN, RESOLVED, IncidentRow, RunOutcome, is_later
+from workflow_copilot.store.incidents import MUTED, OPEN, RESOLVED, IncidentRow
+from workflow_copilot.store.outcomes import RunOutcome, is_later
 from workflow_copilot.telemetry import log
 from workflow_copilot.v1.activity_pb2 import Incident, Run, RunStatus
 
@@ -52,17 +53,17 @@ async def group(tx: Tx, organization: str, header: Run, cause: Cause | None) -> 
 
     The caller holds the workflow's lock, and has `cause` from `find_cause`.
     """
-    before, old_incident_id = await incidents.remove_outcome(tx, organization, header.run_id) or (None, None)
+    before, old_incident_id = await outcomes.remove_outcome(tx, organization, header.run_id) or (None, None)
     outcome = RunOutcome(header.run_id, _end_time(header, before), header.workflow_version, header.engine_version)
     incident_id = None
     if cause:
         row = await _find_or_open(tx, organization, header, cause)
         incident_id = row.incident.incident_id
-        await incidents.add_outcome(tx, organization, header.workflow_id, incident_id, outcome)
+        await outcomes.add_outcome(tx, organization, header.workflow_id, incident_id, outcome)
         if (incident_id, outcome) != (old_incident_id, before):
             await _add_failure(tx, row, outcome)
     elif counts_for_incidents(header) and header.status == RunStatus.RUN_STATUS_COMPLETED:
-        await incidents.add_outcome(tx, organization, header.workflow_id, None, outcome)
+        await outcomes.add_outcome(tx, organization, header.workflow_id, None, outcome)
         for row in await incidents.lock_open(tx, header.workflow_id):
             if is_later(outcome.run_version, row.incident.failed_version):
                 await incidents.set_state(tx, row, RESOLVED, Author(), outcome.run_id)
@@ -80,7 +81,12 @@ def _end_time(header: Run, before: RunOutcome | None) -> int:
 async def _find_or_open(tx: Tx, organization: str, header: Run, cause: Cause) -> IncidentRow:
     if row := await incidents.find_by_fingerprint(tx, organization, header.workflow_id, cause.fingerprint, lock=True):
         return row
-    new = Incident(workflow_id=header.workflow_id, failed_block_label=header.failed_block_label, cause=cause.text)
+    new = Incident(
+        workflow_id=header.workflow_id,
+        kind=cause.kind,
+        failed_block_label=cause.block_label or header.failed_block_label,
+        cause=cause.text,
+    )
     return await incidents.create(tx, organization, cause.fingerprint, new)
 
 
@@ -94,7 +100,7 @@ async def _add_failure(tx: Tx, row: IncidentRow, failure: RunOutcome) -> None:
         return
 
     # A slow run, or a retry, of an old version does not bring back what a later version has fixed.
-    success = await incidents.success_of_latest_version(tx, incident.workflow_id)
+    success = await outcomes.success_of_latest_version(tx, incident.workflow_id)
     if success and is_later(success.run_version, failed) and _is_fixed_by(success, failure):
         await incidents.set_state(tx, row, RESOLVED, Author(), success.run_id)
     elif incident.resolving_run_id or failure.end_time > incident.resolve_time.ToMicroseconds():
@@ -147,7 +153,7 @@ async def _read_sources(tx: Tx, organization: str, incident_id: str) -> list[Run
     These are its first run and, if it has been explained, also the last good run and the latest failure.
     """
     incident = await incidents.describe(tx, organization, incident_id)
-    if (first := await incidents.first_failure(tx, incident_id)) is None:
+    if (first := await outcomes.first_failure(tx, incident_id)) is None:
         return []
     run_ids = [first.run_id]
     if incident.explained_run_id and incident.last_good_run_id:

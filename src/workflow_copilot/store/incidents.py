@@ -1,6 +1,6 @@
-"""Incidents, and the outcome of each run: completed, or failed as part of an incident.
+"""Stored incidents.
 
-An incident's counts, times and samples are computed from those outcomes, so they stay right when a run is erased.
+An incident's counts, times and samples are computed from its runs' `outcomes`, so they stay right when a run is erased.
 Its cause and shape changes quote its runs, so erasing a run clears them. The incident is then *stale* (the column
 `rewrite_due`) until `incidents.grouping` has computed them again from the remaining runs.
 """
@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from workflow_copilot.errors import not_found
-from workflow_copilot.store import event_log, leases, usage, workflows
+from workflow_copilot.store import event_log, leases, outcomes, usage, workflows
 from workflow_copilot.store.database import Row, Tx, new_id, now_micros
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.paging import LAST, PageRequest
-from workflow_copilot.v1.activity_pb2 import FixState, Incident, IncidentState, RunVersion
+from workflow_copilot.v1.activity_pb2 import FixState, Incident, IncidentKind, IncidentState
 from workflow_copilot.v1.event_pb2 import Event, IncidentChange, IncidentChanged
 
 OPEN = IncidentState.INCIDENT_STATE_OPEN
@@ -52,11 +52,12 @@ class IncidentRow:
 def _row(row: Row) -> IncidentRow:
     incident = Incident.FromString(row["body"])
     incident.chat_id = row["chat_id"] or ""
+    incident.kind = incident.kind or IncidentKind.INCIDENT_KIND_FAILED  # The only kind that 0.1.0 had.
     return IncidentRow(row["organization"], incident, row["explain_time"], bool(row["fix_due"]), row["last_time"])
 
 
 async def create(tx: Tx, organization: str, fingerprint: str, incident: Incident) -> IncidentRow:
-    """Open an incident with the workflow, block and cause of `incident`. An empty cause marks it as stale."""
+    """Open an incident with the workflow, kind, block and cause of `incident`. An empty cause marks it as stale."""
     now, row = now_micros(), IncidentRow(organization, Incident(), explain_time=0, fix_due=False, last_time=0)
     row.incident.CopyFrom(incident)
     row.incident.incident_id, row.incident.state = new_id("inc"), OPEN
@@ -164,13 +165,13 @@ async def list_recent(
 
 async def _described(tx: Tx, row: IncidentRow) -> Incident:
     incident = row.incident
-    if failures := await latest_failures(tx, incident.incident_id, SAMPLE_RUNS):
+    if failures := await outcomes.latest_failures(tx, incident.incident_id, SAMPLE_RUNS):
         latest = failures[0]
-        incident.run_count, first_time = await count_failures(tx, incident.incident_id)
+        incident.run_count, first_time = await outcomes.count_failures(tx, incident.incident_id)
         incident.first_time.FromMicroseconds(first_time)
         incident.last_time.FromMicroseconds(latest.end_time)
         incident.sample_run_ids.extend(failure.run_id for failure in failures)
-        if good := await last_success(tx, incident.workflow_id, latest.end_time):
+        if good := await outcomes.last_success(tx, incident.workflow_id, latest.end_time):
             incident.last_good_run_id = good.run_id
             if good.version_differs_from(latest):
                 incident.version_change.good.CopyFrom(good.run_version)
@@ -238,7 +239,7 @@ async def forget_failed_run(tx: Tx, organization: str, incident_id: str, run_id:
     """
     await tx.limit_lock_waits()  # The caller may already have locked the incident that the run has moved to.
     row = await get(tx, organization, incident_id, lock=True)
-    if not await latest_failures(tx, incident_id, 1):
+    if not await outcomes.latest_failures(tx, incident_id, 1):
         await tx.run("DELETE FROM incidents WHERE id = $1", incident_id)
         await log_change(tx, row, IncidentChange.INCIDENT_CHANGE_DELETED, author)
         return
@@ -275,98 +276,3 @@ async def list_to_rewrite(tx: Tx, workflow_id: str | None) -> list[tuple[str, st
     sql = f"""SELECT organization, id FROM incidents
               WHERE rewrite_due AND workflow_id = coalesce($1, workflow_id) AND {leases.UP_TO_DATE}"""
     return [(row["organization"], row["id"]) for row in await tx.all(sql, workflow_id)]
-
-
-# Outcomes of runs
-
-
-@dataclass(frozen=True)
-class RunOutcome:
-    """When a run ended, and which version it executed: by our numbering and by Skyvern's. Version 0 is unknown."""
-
-    run_id: str
-    end_time: int
-    version: int
-    engine_version: int
-
-    @property
-    def run_version(self) -> RunVersion:
-        return RunVersion(workflow_version=self.version, engine_version=self.engine_version)
-
-    def version_differs_from(self, other: "RunOutcome") -> bool:
-        return is_later(self.run_version, other.run_version) or is_later(other.run_version, self.run_version)
-
-
-def is_later(one: RunVersion, other: RunVersion) -> bool:
-    """Return whether version `one` is known to be later than `other`.
-
-    Skyvern's numbers decide if both have one. Ours are less reliable: an edit made in Skyvern has no number of ours,
-    and a rollback has an old one.
-    """
-    if one.engine_version and other.engine_version:
-        return one.engine_version > other.engine_version
-    return one.workflow_version > other.workflow_version > 0
-
-
-def _outcome(row: Row) -> RunOutcome:
-    return RunOutcome(row["run_id"], row["end_time"], row["version"], row["engine_version"])
-
-
-async def add_outcome(
-    tx: Tx, organization: str, workflow_id: str, incident_id: str | None, outcome: RunOutcome
-) -> None:
-    """Record that a run failed as part of that incident or, if `incident_id` is None, that it completed."""
-    sql = """INSERT INTO run_outcomes
-                 (organization, run_id, workflow_id, incident_id, end_time, version, engine_version)
-             VALUES ($1, $2, $3, $4, $5, $6, $7)"""
-    await tx.run(
-        sql,
-        organization,
-        outcome.run_id,
-        workflow_id,
-        incident_id,
-        outcome.end_time,
-        outcome.version,
-        outcome.engine_version,
-    )
-
-
-async def remove_outcome(tx: Tx, organization: str, run_id: str) -> tuple[RunOutcome, str | None] | None:
-    """Delete a run's outcome. Returns it with its incident's id, or None if the run had none."""
-    sql = "DELETE FROM run_outcomes WHERE organization = $1 AND run_id = $2 RETURNING *"
-    row = await tx.one(sql, organization, run_id)
-    return (_outcome(row), row["incident_id"]) if row else None
-
-
-async def latest_failures(tx: Tx, incident_id: str, limit: int) -> list[RunOutcome]:
-    sql = "SELECT * FROM run_outcomes WHERE incident_id = $1 ORDER BY end_time DESC, run_id DESC LIMIT $2"
-    return [_outcome(row) for row in await tx.all(sql, incident_id, limit)]
-
-
-async def first_failure(tx: Tx, incident_id: str) -> RunOutcome | None:
-    sql = "SELECT * FROM run_outcomes WHERE incident_id = $1 ORDER BY end_time, run_id LIMIT 1"
-    row = await tx.one(sql, incident_id)
-    return _outcome(row) if row else None
-
-
-async def count_failures(tx: Tx, incident_id: str) -> tuple[int, int]:
-    """Return how many runs the incident has, and when the first of them ended."""
-    sql = "SELECT count(*) AS runs, min(end_time) AS first FROM run_outcomes WHERE incident_id = $1"
-    (row,) = await tx.all(sql, incident_id)
-    return row["runs"], row["first"] or 0
-
-
-async def last_success(tx: Tx, workflow_id: str, by_time: int) -> RunOutcome | None:
-    """Return the workflow's last completed run that ended by that time."""
-    sql = """SELECT * FROM run_outcomes WHERE workflow_id = $1 AND incident_id IS NULL AND end_time <= $2
-             ORDER BY end_time DESC LIMIT 1"""
-    row = await tx.one(sql, workflow_id, by_time)
-    return _outcome(row) if row else None
-
-
-async def success_of_latest_version(tx: Tx, workflow_id: str) -> RunOutcome | None:
-    """Return a completed run of the workflow, from the newest version that has ever completed."""
-    sql = """SELECT * FROM run_outcomes WHERE workflow_id = $1 AND incident_id IS NULL
-             ORDER BY engine_version DESC, version DESC LIMIT 1"""
-    row = await tx.one(sql, workflow_id)
-    return _outcome(row) if row else None

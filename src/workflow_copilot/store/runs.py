@@ -10,7 +10,7 @@ from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from workflow_copilot.errors import not_found
-from workflow_copilot.store import event_log, incidents, leases, workflows
+from workflow_copilot.store import event_log, incidents, leases, outcomes, workflows
 from workflow_copilot.store.database import Row, Tx, now_micros
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.leases import Lease
@@ -124,7 +124,7 @@ async def delete(tx: Tx, organization: str, run_id: str, author: Author) -> str 
 async def _erase(tx: Tx, row: Row, author: Author) -> None:
     """Erase a locked run, its status, and any text that incidents took from it."""
     organization, run_id = row["organization"], row["id"]
-    outcome, incident_id = await incidents.remove_outcome(tx, organization, run_id) or (None, None)
+    outcome, incident_id = await outcomes.remove_outcome(tx, organization, run_id) or (None, None)
     await tx.run("DELETE FROM runs WHERE organization = $1 AND id = $2", organization, run_id)
     await _delete_status(tx, organization, row["content_hash"])
     if incident_id:
