@@ -422,6 +422,178 @@ FIX_STATE_NOT_PROPOSED: FixState.ValueType  # 6
 """The turn replied, asked a question, paused or failed, and made no proposal. The chat's history says which."""
 Global___FixState: _TypeAlias = FixState  # noqa: Y015
 
+class _RerunState:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _RerunStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RerunState.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    RERUN_STATE_UNSPECIFIED: _RerunState.ValueType  # 0
+    """Never sent."""
+    RERUN_STATE_READY: _RerunState.ValueType  # 1
+    """For validate_only: it would be started."""
+    RERUN_STATE_HELD: _RerunState.ValueType  # 2
+    """It is not started, for the reasons in `holds`."""
+    RERUN_STATE_STARTED: _RerunState.ValueType  # 3
+    """This call started it."""
+    RERUN_STATE_STARTED_BEFORE: _RerunState.ValueType  # 4
+    """Another call started it."""
+    RERUN_STATE_UNCONFIRMED: _RerunState.ValueType  # 5
+    """Skyvern was asked to start it, and whether it did is not known. It is never started again, and later calls look for
+    the new run.
+    """
+    RERUN_STATE_REFUSED: _RerunState.ValueType  # 6
+    """Skyvern refused to start it. A later call tries again."""
+    RERUN_STATE_NOT_REACHED: _RerunState.ValueType  # 7
+    """The call stopped before it came to this run. Call again to go on."""
+
+class RerunState(_RerunState, metaclass=_RerunStateEnumTypeWrapper):
+    """What became of a run in RerunIncident. Values may be added."""
+
+RERUN_STATE_UNSPECIFIED: RerunState.ValueType  # 0
+"""Never sent."""
+RERUN_STATE_READY: RerunState.ValueType  # 1
+"""For validate_only: it would be started."""
+RERUN_STATE_HELD: RerunState.ValueType  # 2
+"""It is not started, for the reasons in `holds`."""
+RERUN_STATE_STARTED: RerunState.ValueType  # 3
+"""This call started it."""
+RERUN_STATE_STARTED_BEFORE: RerunState.ValueType  # 4
+"""Another call started it."""
+RERUN_STATE_UNCONFIRMED: RerunState.ValueType  # 5
+"""Skyvern was asked to start it, and whether it did is not known. It is never started again, and later calls look for
+the new run.
+"""
+RERUN_STATE_REFUSED: RerunState.ValueType  # 6
+"""Skyvern refused to start it. A later call tries again."""
+RERUN_STATE_NOT_REACHED: RerunState.ValueType  # 7
+"""The call stopped before it came to this run. Call again to go on."""
+Global___RerunState: _TypeAlias = RerunState  # noqa: Y015
+
+class _RerunHoldReason:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _RerunHoldReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RerunHoldReason.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    RERUN_HOLD_REASON_UNSPECIFIED: _RerunHoldReason.ValueType  # 0
+    """Never sent."""
+    RERUN_HOLD_REASON_REPEATS_WRITE: _RerunHoldReason.ValueType  # 1
+    """It made a write, such as a POST or an email, that the published version would or may make again."""
+    RERUN_HOLD_REASON_MAY_HAVE_SUBMITTED: _RerunHoldReason.ValueType  # 2
+    """It may have submitted something in the browser."""
+    RERUN_HOLD_REASON_INCOMPLETE_RECORD: _RerunHoldReason.ValueType  # 3
+    """The record does not show all that it, or an earlier try, had done."""
+    RERUN_HOLD_REASON_INPUTS_LOST: _RerunHoldReason.ValueType  # 4
+    """Its inputs were masked or cut, so their values are not known. Always final."""
+    RERUN_HOLD_REASON_INPUTS_DO_NOT_FIT: _RerunHoldReason.ValueType  # 5
+    """The published version cannot run with its inputs."""
+    RERUN_HOLD_REASON_SAME_INPUTS: _RerunHoldReason.ValueType  # 6
+    """Another run has the same inputs, and has done or will do its work."""
+    RERUN_HOLD_REASON_CHILD_RUN: _RerunHoldReason.ValueType  # 7
+    """Another run started it, and may start it again."""
+    RERUN_HOLD_REASON_RETRIED_BY_ENGINE: _RerunHoldReason.ValueType  # 8
+    """Skyvern is trying it again by itself, or has done so since it was stored. Always final."""
+    RERUN_HOLD_REASON_OTHER_ENGINE: _RerunHoldReason.ValueType  # 9
+    """It ran on another engine than Skyvern. Always final."""
+    RERUN_HOLD_REASON_SETTINGS_LOST: _RerunHoldReason.ValueType  # 10
+    """It had a setting that the new run cannot be given, such as a browser session that was already open."""
+    RERUN_HOLD_REASON_WORK_DONE: _RerunHoldReason.ValueType  # 11
+    """It completed with the right data, by its fallback, so its work is done."""
+
+class RerunHoldReason(_RerunHoldReason, metaclass=_RerunHoldReasonEnumTypeWrapper):
+    """Why a run is not started again. Values may be added."""
+
+RERUN_HOLD_REASON_UNSPECIFIED: RerunHoldReason.ValueType  # 0
+"""Never sent."""
+RERUN_HOLD_REASON_REPEATS_WRITE: RerunHoldReason.ValueType  # 1
+"""It made a write, such as a POST or an email, that the published version would or may make again."""
+RERUN_HOLD_REASON_MAY_HAVE_SUBMITTED: RerunHoldReason.ValueType  # 2
+"""It may have submitted something in the browser."""
+RERUN_HOLD_REASON_INCOMPLETE_RECORD: RerunHoldReason.ValueType  # 3
+"""The record does not show all that it, or an earlier try, had done."""
+RERUN_HOLD_REASON_INPUTS_LOST: RerunHoldReason.ValueType  # 4
+"""Its inputs were masked or cut, so their values are not known. Always final."""
+RERUN_HOLD_REASON_INPUTS_DO_NOT_FIT: RerunHoldReason.ValueType  # 5
+"""The published version cannot run with its inputs."""
+RERUN_HOLD_REASON_SAME_INPUTS: RerunHoldReason.ValueType  # 6
+"""Another run has the same inputs, and has done or will do its work."""
+RERUN_HOLD_REASON_CHILD_RUN: RerunHoldReason.ValueType  # 7
+"""Another run started it, and may start it again."""
+RERUN_HOLD_REASON_RETRIED_BY_ENGINE: RerunHoldReason.ValueType  # 8
+"""Skyvern is trying it again by itself, or has done so since it was stored. Always final."""
+RERUN_HOLD_REASON_OTHER_ENGINE: RerunHoldReason.ValueType  # 9
+"""It ran on another engine than Skyvern. Always final."""
+RERUN_HOLD_REASON_SETTINGS_LOST: RerunHoldReason.ValueType  # 10
+"""It had a setting that the new run cannot be given, such as a browser session that was already open."""
+RERUN_HOLD_REASON_WORK_DONE: RerunHoldReason.ValueType  # 11
+"""It completed with the right data, by its fallback, so its work is done."""
+Global___RerunHoldReason: _TypeAlias = RerunHoldReason  # noqa: Y015
+
+class _RerunResult:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _RerunResultEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RerunResult.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    RERUN_RESULT_UNSPECIFIED: _RerunResult.ValueType  # 0
+    """It was not started."""
+    RERUN_RESULT_RUNNING: _RerunResult.ValueType  # 1
+    """Its end has not been seen yet."""
+    RERUN_RESULT_COMPLETED: _RerunResult.ValueType  # 2
+    """It completed, and nothing is known to be wrong with its data."""
+    RERUN_RESULT_WRONG_DATA: _RerunResult.ValueType  # 3
+    """It completed with wrong data."""
+    RERUN_RESULT_FAILED: _RerunResult.ValueType  # 4
+    """It failed, was terminated, timed out or was cancelled."""
+    RERUN_RESULT_UNKNOWN: _RerunResult.ValueType  # 5
+    """It was erased, or Skyvern no longer has it."""
+
+class RerunResult(_RerunResult, metaclass=_RerunResultEnumTypeWrapper):
+    """How a new run went. Values may be added."""
+
+RERUN_RESULT_UNSPECIFIED: RerunResult.ValueType  # 0
+"""It was not started."""
+RERUN_RESULT_RUNNING: RerunResult.ValueType  # 1
+"""Its end has not been seen yet."""
+RERUN_RESULT_COMPLETED: RerunResult.ValueType  # 2
+"""It completed, and nothing is known to be wrong with its data."""
+RERUN_RESULT_WRONG_DATA: RerunResult.ValueType  # 3
+"""It completed with wrong data."""
+RERUN_RESULT_FAILED: RerunResult.ValueType  # 4
+"""It failed, was terminated, timed out or was cancelled."""
+RERUN_RESULT_UNKNOWN: RerunResult.ValueType  # 5
+"""It was erased, or Skyvern no longer has it."""
+Global___RerunResult: _TypeAlias = RerunResult  # noqa: Y015
+
+class _RerunWarningKind:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _RerunWarningKindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RerunWarningKind.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    RERUN_WARNING_KIND_UNSPECIFIED: _RerunWarningKind.ValueType  # 0
+    """Never sent."""
+    RERUN_WARNING_KIND_NOT_PUBLISHED: _RerunWarningKind.ValueType  # 1
+    """The incident's fix, or another stored version, is not published yet."""
+    RERUN_WARNING_KIND_SAME_VERSION: _RerunWarningKind.ValueType  # 2
+    """The published version is the one that failed. That is right after an outage."""
+    RERUN_WARNING_KIND_EDITED_IN_SKYVERN: _RerunWarningKind.ValueType  # 3
+    """The published text is none of the stored versions: it was edited in Skyvern."""
+
+class RerunWarningKind(_RerunWarningKind, metaclass=_RerunWarningKindEnumTypeWrapper):
+    """What a RerunWarning is about. Values may be added."""
+
+RERUN_WARNING_KIND_UNSPECIFIED: RerunWarningKind.ValueType  # 0
+"""Never sent."""
+RERUN_WARNING_KIND_NOT_PUBLISHED: RerunWarningKind.ValueType  # 1
+"""The incident's fix, or another stored version, is not published yet."""
+RERUN_WARNING_KIND_SAME_VERSION: RerunWarningKind.ValueType  # 2
+"""The published version is the one that failed. That is right after an outage."""
+RERUN_WARNING_KIND_EDITED_IN_SKYVERN: RerunWarningKind.ValueType  # 3
+"""The published text is none of the stored versions: it was edited in Skyvern."""
+Global___RerunWarningKind: _TypeAlias = RerunWarningKind  # noqa: Y015
+
 @_typing.final
 class Run(_message.Message):
     """One run of a workflow, on any engine. Fields marked "output only" are ignored in requests."""
@@ -1287,6 +1459,7 @@ class Incident(_message.Message):
     PROPOSAL_ID_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
     ANOMALIES_FIELD_NUMBER: _builtins.int
+    RERUNS_FIELD_NUMBER: _builtins.int
     incident_id: _builtins.str
     """The incident's unique id."""
     workflow_id: _builtins.str
@@ -1355,6 +1528,10 @@ class Incident(_message.Message):
     def anomalies(self) -> _containers.RepeatedCompositeFieldContainer[Global___Anomaly]:
         """For WRONG_DATA and BROKEN_RULE, what is wrong with the data of its latest run."""
 
+    @_builtins.property
+    def reruns(self) -> Global___RerunCounts:
+        """How the runs that RerunIncident started for it went. Unset if it started none."""
+
     def __init__(
         self,
         *,
@@ -1381,10 +1558,11 @@ class Incident(_message.Message):
         proposal_id: _builtins.str = ...,
         kind: Global___IncidentKind.ValueType = ...,
         anomalies: _abc.Iterable[Global___Anomaly] | None = ...,
+        reruns: Global___RerunCounts | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["explanation", b"explanation", "failed_version", b"failed_version", "first_time", b"first_time", "last_time", b"last_time", "resolve_time", b"resolve_time", "version_change", b"version_change"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["explanation", b"explanation", "failed_version", b"failed_version", "first_time", b"first_time", "last_time", b"last_time", "reruns", b"reruns", "resolve_time", b"resolve_time", "version_change", b"version_change"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["anomalies", b"anomalies", "cause", b"cause", "chat_id", b"chat_id", "explained_run_id", b"explained_run_id", "explanation", b"explanation", "failed_block_label", b"failed_block_label", "failed_version", b"failed_version", "failure_category", b"failure_category", "first_time", b"first_time", "fix_state", b"fix_state", "incident_id", b"incident_id", "kind", b"kind", "last_good_run_id", b"last_good_run_id", "last_time", b"last_time", "proposal_id", b"proposal_id", "resolve_time", b"resolve_time", "resolving_run_id", b"resolving_run_id", "run_count", b"run_count", "sample_run_ids", b"sample_run_ids", "shape_changes", b"shape_changes", "state", b"state", "version_change", b"version_change", "workflow_id", b"workflow_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["anomalies", b"anomalies", "cause", b"cause", "chat_id", b"chat_id", "explained_run_id", b"explained_run_id", "explanation", b"explanation", "failed_block_label", b"failed_block_label", "failed_version", b"failed_version", "failure_category", b"failure_category", "first_time", b"first_time", "fix_state", b"fix_state", "incident_id", b"incident_id", "kind", b"kind", "last_good_run_id", b"last_good_run_id", "last_time", b"last_time", "proposal_id", b"proposal_id", "reruns", b"reruns", "resolve_time", b"resolve_time", "resolving_run_id", b"resolving_run_id", "run_count", b"run_count", "sample_run_ids", b"sample_run_ids", "shape_changes", b"shape_changes", "state", b"state", "version_change", b"version_change", "workflow_id", b"workflow_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1683,6 +1861,318 @@ class UpdateIncidentResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___UpdateIncidentResponse: _TypeAlias = UpdateIncidentResponse  # noqa: Y015
+
+@_typing.final
+class RerunIncidentRequest(_message.Message):
+    """Which runs of an incident to start again."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INCIDENT_ID_FIELD_NUMBER: _builtins.int
+    VALIDATE_ONLY_FIELD_NUMBER: _builtins.int
+    RUN_IDS_FIELD_NUMBER: _builtins.int
+    START_ANYWAY_RUN_IDS_FIELD_NUMBER: _builtins.int
+    SAFE_BLOCK_LABELS_FIELD_NUMBER: _builtins.int
+    PUBLISHED_DIGEST_FIELD_NUMBER: _builtins.int
+    MAX_SECONDS_FIELD_NUMBER: _builtins.int
+    incident_id: _builtins.str
+    """Required. The incident's id."""
+    validate_only: _builtins.bool
+    """Say what would be done, and start nothing."""
+    published_digest: _builtins.str
+    """If set, the call is refused unless this is still the response's `published_digest`."""
+    max_seconds: _builtins.int
+    """Stop judging and starting runs after this many seconds: 240 by default and at most. The call also stops in time
+    for its deadline.
+    """
+    @_builtins.property
+    def run_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """If set, limits the call to these runs of the incident."""
+
+    @_builtins.property
+    def start_anyway_run_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Runs to start although they are held. It has no effect on a run with a hold that is `final`."""
+
+    @_builtins.property
+    def safe_block_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Blocks that do no harm if they are done twice. It holds for this call only."""
+
+    def __init__(
+        self,
+        *,
+        incident_id: _builtins.str = ...,
+        validate_only: _builtins.bool = ...,
+        run_ids: _abc.Iterable[_builtins.str] | None = ...,
+        start_anyway_run_ids: _abc.Iterable[_builtins.str] | None = ...,
+        safe_block_labels: _abc.Iterable[_builtins.str] | None = ...,
+        published_digest: _builtins.str = ...,
+        max_seconds: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["incident_id", b"incident_id", "max_seconds", b"max_seconds", "published_digest", b"published_digest", "run_ids", b"run_ids", "safe_block_labels", b"safe_block_labels", "start_anyway_run_ids", b"start_anyway_run_ids", "validate_only", b"validate_only"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RerunIncidentRequest: _TypeAlias = RerunIncidentRequest  # noqa: Y015
+
+@_typing.final
+class RerunIncidentResponse(_message.Message):
+    """What was started, and what was not."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RERUNS_FIELD_NUMBER: _builtins.int
+    PUBLISHED_VERSION_FIELD_NUMBER: _builtins.int
+    PUBLISHED_DIGEST_FIELD_NUMBER: _builtins.int
+    WARNINGS_FIELD_NUMBER: _builtins.int
+    STOP_REASON_FIELD_NUMBER: _builtins.int
+    OMITTED_RUN_COUNT_FIELD_NUMBER: _builtins.int
+    published_digest: _builtins.str
+    """Identifies that version's text."""
+    stop_reason: _builtins.str
+    """Why some runs are NOT_REACHED, in a sentence, if that is not just a lack of time."""
+    omitted_run_count: _builtins.int
+    """How many runs `reruns` leaves out to stay under 4 MiB, which takes tens of thousands. Those that were started
+    before are left out first.
+    """
+    @_builtins.property
+    def reruns(self) -> _containers.RepeatedCompositeFieldContainer[Global___Rerun]:
+        """One for each of the incident's runs, or for each of run_ids, oldest first."""
+
+    @_builtins.property
+    def published_version(self) -> Global___RunVersion:
+        """The version that Skyvern runs now, on which the runs were judged and are started."""
+
+    @_builtins.property
+    def warnings(self) -> _containers.RepeatedCompositeFieldContainer[Global___RerunWarning]:
+        """What to know about that version before starting runs on it."""
+
+    def __init__(
+        self,
+        *,
+        reruns: _abc.Iterable[Global___Rerun] | None = ...,
+        published_version: Global___RunVersion | None = ...,
+        published_digest: _builtins.str = ...,
+        warnings: _abc.Iterable[Global___RerunWarning] | None = ...,
+        stop_reason: _builtins.str = ...,
+        omitted_run_count: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["published_version", b"published_version"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["omitted_run_count", b"omitted_run_count", "published_digest", b"published_digest", "published_version", b"published_version", "reruns", b"reruns", "stop_reason", b"stop_reason", "warnings", b"warnings"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RerunIncidentResponse: _TypeAlias = RerunIncidentResponse  # noqa: Y015
+
+@_typing.final
+class Rerun(_message.Message):
+    """One run of an incident, and its new run. Its strings may quote a web page, so never render them as markup."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    NEW_RUN_ID_FIELD_NUMBER: _builtins.int
+    HELD_FIELD_NUMBER: _builtins.int
+    STATE_FIELD_NUMBER: _builtins.int
+    HOLDS_FIELD_NUMBER: _builtins.int
+    INPUTS_JSON_FIELD_NUMBER: _builtins.int
+    EFFECTS_FIELD_NUMBER: _builtins.int
+    EARLIER_RUN_IDS_FIELD_NUMBER: _builtins.int
+    RESULT_FIELD_NUMBER: _builtins.int
+    PROBLEM_FIELD_NUMBER: _builtins.int
+    SHORTENED_FIELD_NUMBER: _builtins.int
+    run_id: _builtins.str
+    """The run that went wrong."""
+    new_run_id: _builtins.str
+    """The run that was started in its place. Empty unless it was started, now or before."""
+    held: _builtins.bool
+    """True if the state is HELD."""
+    state: Global___RerunState.ValueType
+    """What became of it."""
+    inputs_json: _builtins.str
+    """Its inputs as a JSON object, with secrets redacted."""
+    result: Global___RerunResult.ValueType
+    """For STARTED and STARTED_BEFORE, how the new run went."""
+    problem: _builtins.str
+    """For REFUSED and UNCONFIRMED, what happened, in a sentence."""
+    shortened: _builtins.bool
+    """True if its inputs, effects or holds were cut to fit the response. Name it in run_ids to get more."""
+    @_builtins.property
+    def holds(self) -> _containers.RepeatedCompositeFieldContainer[Global___RerunHold]:
+        """Why it is held. A run that is started anyway keeps them."""
+
+    @_builtins.property
+    def effects(self) -> _containers.RepeatedCompositeFieldContainer[Global___RunEffect]:
+        """What it, and the earlier tries that it was started for, had already done, in order."""
+
+    @_builtins.property
+    def earlier_run_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The runs that it is itself a rerun of, the first try first."""
+
+    def __init__(
+        self,
+        *,
+        run_id: _builtins.str = ...,
+        new_run_id: _builtins.str = ...,
+        held: _builtins.bool = ...,
+        state: Global___RerunState.ValueType = ...,
+        holds: _abc.Iterable[Global___RerunHold] | None = ...,
+        inputs_json: _builtins.str = ...,
+        effects: _abc.Iterable[Global___RunEffect] | None = ...,
+        earlier_run_ids: _abc.Iterable[_builtins.str] | None = ...,
+        result: Global___RerunResult.ValueType = ...,
+        problem: _builtins.str = ...,
+        shortened: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["earlier_run_ids", b"earlier_run_ids", "effects", b"effects", "held", b"held", "holds", b"holds", "inputs_json", b"inputs_json", "new_run_id", b"new_run_id", "problem", b"problem", "result", b"result", "run_id", b"run_id", "shortened", b"shortened", "state", b"state"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Rerun: _TypeAlias = Rerun  # noqa: Y015
+
+@_typing.final
+class RerunHold(_message.Message):
+    """One reason not to start a run again."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    REASON_FIELD_NUMBER: _builtins.int
+    BLOCK_LABEL_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    FINAL_FIELD_NUMBER: _builtins.int
+    reason: Global___RerunHoldReason.ValueType
+    """The kind of reason."""
+    block_label: _builtins.str
+    """The block that it is about, if any."""
+    description: _builtins.str
+    """The reason in a sentence, such as what would be done twice."""
+    final: _builtins.bool
+    """True if start_anyway_run_ids cannot overrule it."""
+    def __init__(
+        self,
+        *,
+        reason: Global___RerunHoldReason.ValueType = ...,
+        block_label: _builtins.str = ...,
+        description: _builtins.str = ...,
+        final: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["block_label", b"block_label", "description", b"description", "final", b"final", "reason", b"reason"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RerunHold: _TypeAlias = RerunHold  # noqa: Y015
+
+@_typing.final
+class RunEffect(_message.Message):
+    """Something that a run did, or may have done, outside Skyvern."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BLOCK_LABEL_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    COUNT_FIELD_NUMBER: _builtins.int
+    UNCERTAIN_FIELD_NUMBER: _builtins.int
+    REPEATED_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    block_label: _builtins.str
+    """The block that did it."""
+    description: _builtins.str
+    """What it did, such as "POST https://erp.example/invoices". Secrets are redacted."""
+    count: _builtins.int
+    """How many times it did so."""
+    uncertain: _builtins.bool
+    """True if the record does not show whether it took effect."""
+    repeated: _builtins.bool
+    """True if a new run would or may do it again."""
+    run_id: _builtins.str
+    """The run that did it, if that is an earlier try."""
+    def __init__(
+        self,
+        *,
+        block_label: _builtins.str = ...,
+        description: _builtins.str = ...,
+        count: _builtins.int = ...,
+        uncertain: _builtins.bool = ...,
+        repeated: _builtins.bool = ...,
+        run_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["block_label", b"block_label", "count", b"count", "description", b"description", "repeated", b"repeated", "run_id", b"run_id", "uncertain", b"uncertain"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RunEffect: _TypeAlias = RunEffect  # noqa: Y015
+
+@_typing.final
+class RerunWarning(_message.Message):
+    """Something to know about the published version."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: _builtins.int
+    DESCRIPTION_FIELD_NUMBER: _builtins.int
+    kind: Global___RerunWarningKind.ValueType
+    """What it is about."""
+    description: _builtins.str
+    """The warning in a sentence."""
+    def __init__(
+        self,
+        *,
+        kind: Global___RerunWarningKind.ValueType = ...,
+        description: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["description", b"description", "kind", b"kind"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RerunWarning: _TypeAlias = RerunWarning  # noqa: Y015
+
+@_typing.final
+class RerunCounts(_message.Message):
+    """How the new runs of an incident's runs went."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RUNNING_FIELD_NUMBER: _builtins.int
+    COMPLETED_FIELD_NUMBER: _builtins.int
+    WRONG_DATA_FIELD_NUMBER: _builtins.int
+    FAILED_FIELD_NUMBER: _builtins.int
+    UNKNOWN_FIELD_NUMBER: _builtins.int
+    running: _builtins.int
+    """Those whose end has not been seen yet."""
+    completed: _builtins.int
+    """Those that completed, with nothing known to be wrong with their data."""
+    wrong_data: _builtins.int
+    """Those that completed with wrong data."""
+    failed: _builtins.int
+    """Those that failed, were terminated, timed out or were cancelled."""
+    unknown: _builtins.int
+    """Those that were erased or lost, and the starts that Skyvern never confirmed."""
+    def __init__(
+        self,
+        *,
+        running: _builtins.int = ...,
+        completed: _builtins.int = ...,
+        wrong_data: _builtins.int = ...,
+        failed: _builtins.int = ...,
+        unknown: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["completed", b"completed", "failed", b"failed", "running", b"running", "unknown", b"unknown", "wrong_data", b"wrong_data"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RerunCounts: _TypeAlias = RerunCounts  # noqa: Y015
 
 @_typing.final
 class ReplayRunsRequest(_message.Message):

@@ -65,6 +65,34 @@ INCIDENT_CHANGE_DELETED: IncidentChange.ValueType  # 7
 """It was erased with its last run."""
 Global___IncidentChange: _TypeAlias = IncidentChange  # noqa: Y015
 
+class _RerunChange:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _RerunChangeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_RerunChange.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    RERUN_CHANGE_UNSPECIFIED: _RerunChange.ValueType  # 0
+    """Never sent."""
+    RERUN_CHANGE_REQUESTED: _RerunChange.ValueType  # 1
+    """Skyvern is about to be asked to start it."""
+    RERUN_CHANGE_STARTED: _RerunChange.ValueType  # 2
+    """Skyvern started it."""
+    RERUN_CHANGE_REFUSED: _RerunChange.ValueType  # 3
+    """Skyvern did not start it, so it may be asked again."""
+
+class RerunChange(_RerunChange, metaclass=_RerunChangeEnumTypeWrapper):
+    """A step in starting a run again. Values may be added."""
+
+RERUN_CHANGE_UNSPECIFIED: RerunChange.ValueType  # 0
+"""Never sent."""
+RERUN_CHANGE_REQUESTED: RerunChange.ValueType  # 1
+"""Skyvern is about to be asked to start it."""
+RERUN_CHANGE_STARTED: RerunChange.ValueType  # 2
+"""Skyvern started it."""
+RERUN_CHANGE_REFUSED: RerunChange.ValueType  # 3
+"""Skyvern did not start it, so it may be asked again."""
+Global___RerunChange: _TypeAlias = RerunChange  # noqa: Y015
+
 @_typing.final
 class StreamEventsRequest(_message.Message):
     """Where in the log to begin, and whether to wait for new events."""
@@ -145,6 +173,7 @@ class Event(_message.Message):
     CHAT_DELETED_FIELD_NUMBER: _builtins.int
     RUN_DELETED_FIELD_NUMBER: _builtins.int
     INCIDENT_CHANGED_FIELD_NUMBER: _builtins.int
+    RERUN_CHANGED_FIELD_NUMBER: _builtins.int
     ORGANIZATION_CHANGED_FIELD_NUMBER: _builtins.int
     KEY_CREATED_FIELD_NUMBER: _builtins.int
     KEY_REVOKED_FIELD_NUMBER: _builtins.int
@@ -191,6 +220,10 @@ class Event(_message.Message):
         """An incident opened, or something happened to one."""
 
     @_builtins.property
+    def rerun_changed(self) -> Global___RerunChanged:
+        """A person asked for a run of an incident to be started again, or Skyvern's answer to that became known."""
+
+    @_builtins.property
     def organization_changed(self) -> Global___OrganizationChanged:
         """The operator set the organization up, or changed its settings."""
 
@@ -217,15 +250,16 @@ class Event(_message.Message):
         chat_deleted: Global___ChatDeleted | None = ...,
         run_deleted: Global___RunDeleted | None = ...,
         incident_changed: Global___IncidentChanged | None = ...,
+        rerun_changed: Global___RerunChanged | None = ...,
         organization_changed: Global___OrganizationChanged | None = ...,
         key_created: Global___KeyCreated | None = ...,
         key_revoked: Global___KeyRevoked | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["chat_deleted", b"chat_deleted", "create_time", b"create_time", "incident_changed", b"incident_changed", "key_created", b"key_created", "key_revoked", b"key_revoked", "kind", b"kind", "organization_changed", b"organization_changed", "proposal_decided", b"proposal_decided", "proposal_made", b"proposal_made", "run_deleted", b"run_deleted", "workflow_deleted", b"workflow_deleted", "workflow_published", b"workflow_published"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["chat_deleted", b"chat_deleted", "create_time", b"create_time", "incident_changed", b"incident_changed", "key_created", b"key_created", "key_revoked", b"key_revoked", "kind", b"kind", "organization_changed", b"organization_changed", "proposal_decided", b"proposal_decided", "proposal_made", b"proposal_made", "rerun_changed", b"rerun_changed", "run_deleted", b"run_deleted", "workflow_deleted", b"workflow_deleted", "workflow_published", b"workflow_published"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "chat_deleted", b"chat_deleted", "create_time", b"create_time", "incident_changed", b"incident_changed", "key_created", b"key_created", "key_id", b"key_id", "key_revoked", b"key_revoked", "kind", b"kind", "organization_changed", b"organization_changed", "proposal_decided", b"proposal_decided", "proposal_made", b"proposal_made", "run_deleted", b"run_deleted", "sequence", b"sequence", "workflow_deleted", b"workflow_deleted", "workflow_id", b"workflow_id", "workflow_published", b"workflow_published"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "chat_deleted", b"chat_deleted", "create_time", b"create_time", "incident_changed", b"incident_changed", "key_created", b"key_created", "key_id", b"key_id", "key_revoked", b"key_revoked", "kind", b"kind", "organization_changed", b"organization_changed", "proposal_decided", b"proposal_decided", "proposal_made", b"proposal_made", "rerun_changed", b"rerun_changed", "run_deleted", b"run_deleted", "sequence", b"sequence", "workflow_deleted", b"workflow_deleted", "workflow_id", b"workflow_id", "workflow_published", b"workflow_published"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["proposal_made", "proposal_decided", "workflow_published", "workflow_deleted", "chat_deleted", "run_deleted", "incident_changed", "organization_changed", "key_created", "key_revoked"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["proposal_made", "proposal_decided", "workflow_published", "workflow_deleted", "chat_deleted", "run_deleted", "incident_changed", "rerun_changed", "organization_changed", "key_created", "key_revoked"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -501,3 +535,49 @@ class IncidentChanged(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___IncidentChanged: _TypeAlias = IncidentChanged  # noqa: Y015
+
+@_typing.final
+class RerunChanged(_message.Message):
+    """A step in starting a run again. Each REQUESTED is followed by one STARTED or REFUSED, unless the answer was lost."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INCIDENT_ID_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    CHANGE_FIELD_NUMBER: _builtins.int
+    NEW_RUN_ID_FIELD_NUMBER: _builtins.int
+    SKYVERN_VERSION_FIELD_NUMBER: _builtins.int
+    STARTED_ANYWAY_FIELD_NUMBER: _builtins.int
+    WITH_SAFE_BLOCKS_FIELD_NUMBER: _builtins.int
+    incident_id: _builtins.str
+    """The incident for which it was asked."""
+    run_id: _builtins.str
+    """The run that went wrong."""
+    change: Global___RerunChange.ValueType
+    """What happened."""
+    new_run_id: _builtins.str
+    """For STARTED, the new run."""
+    skyvern_version: _builtins.int
+    """The version in Skyvern on which it is started."""
+    started_anyway: _builtins.bool
+    """For REQUESTED, true if the run was held and a person named it to start it anyway."""
+    with_safe_blocks: _builtins.bool
+    """For REQUESTED, true if the call said that some blocks are safe to repeat."""
+    def __init__(
+        self,
+        *,
+        incident_id: _builtins.str = ...,
+        run_id: _builtins.str = ...,
+        change: Global___RerunChange.ValueType = ...,
+        new_run_id: _builtins.str = ...,
+        skyvern_version: _builtins.int = ...,
+        started_anyway: _builtins.bool = ...,
+        with_safe_blocks: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "incident_id", b"incident_id", "new_run_id", b"new_run_id", "run_id", b"run_id", "skyvern_version", b"skyvern_version", "started_anyway", b"started_anyway", "with_safe_blocks", b"with_safe_blocks"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___RerunChanged: _TypeAlias = RerunChanged  # noqa: Y015
