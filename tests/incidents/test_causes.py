@@ -1,12 +1,23 @@
 """Which failures are one cause."""
 
+import csv
 import hashlib
+import json
+from pathlib import Path
 
 import pytest
 
 from tests.support.runs import ran, run_of
 from workflow_copilot.incidents.causes import Cause, describe_cause, fingerprint_of
 from workflow_copilot.workflow import WorkflowText
+
+CODE = "Failed to execute code block. Reason: "
+RETRIES = "Max retries per step (3) exceeded. Possible failure reasons: "
+
+
+def waiting(locator, log=""):
+    return f"{CODE}TimeoutError: Locator.click: Timeout 30000ms exceeded.\nCall log:\n  - waiting for {locator}\n{log}"
+
 
 # The texts in a row are one cause. No two rows are.
 CAUSES = [
@@ -41,6 +52,53 @@ CAUSES = [
         for n, guess in [(10, "a popup"), (25, "slow")]
     ],
     ["", " "],
+    [f"{RETRIES}{guess}" for guess in ("A Turnstile box is shown.", "It asks to verify you are human.")],
+    [f"{RETRIES}{guess}" for guess in ("The password was rejected.", "It says: invalid username or password")],
+    [f"{RETRIES}The task failed due to LLM service errors: {why}" for why in ("429", "a captcha model timed out")],
+    [f"{RETRIES}{guess}" for guess in ("The site is down for maintenance.", "It shows 502 Bad Gateway.")],
+    [waiting(f'locator("#order-{id} .pay")') for id in ("7", "48213", "3f2b8c1e-9d4a", "af2b8c1e")],
+    [waiting('locator("#order-7 .cancel")')],
+    [waiting('locator("#line1")')],
+    [waiting('locator("#line2")')],
+    [waiting('locator("#line2")', "  - element is not enabled\n" * times) for times in (1, 30)],
+    [waiting('locator("#line2")', "  - <div></div> intercepts pointer events\n" + tail) for tail in ("", "  - retry")],
+    [waiting(f'locator("//table/tr[{row}]/td[2]")') for row in (1, 12)],
+    [waiting('locator("//table/tr[1]/td[3]")')],
+    [waiting(f"locator(\"tr:has-text('{who}') a\")") for who in ("Ann", "Bo Larsen")],
+    [waiting(f'locator("tr").filter(has_text="{who}").nth({n})') for who, n in (("Ann", 0), ("O'Hara (UK)", 3))],
+    [waiting(f'locator("[data-id=\\"{id}\\"]")') for id in ("5", "1204")],
+    [waiting(f'get_by_text("{who}")') for who in ("Ann Smith", "Åsa Öberg")],
+    [waiting('get_by_text("Download Invoice")')],
+    [waiting('get_by_text("Sign In")')],
+    [waiting('get_by_role("button", name="Save")')],
+    [waiting('get_by_role("button", name="Export")')],
+    [waiting(f'get_by_role("link", name="Invoice {number}")') for number in ("7", "A-1204")],
+    [waiting('get_by_label("First Name")')],
+    [waiting('get_by_label("Last Name")')],
+    [f"{CODE}KeyError: 'total'"],
+    [f"{CODE}KeyError: 'Order Date'"],
+    [f"{CODE}AttributeError: 'NoneType' object has no attribute 'text'"],
+    [f"{CODE}AttributeError: 'list' object has no attribute 'text'"],
+    [f"{CODE}ValueError: invalid literal for int() with base 10: '{value}'" for value in ("", "none", "1 204")],
+    [f"{CODE}ValueError: time data '{value}' does not match format '%Y-%m-%d'" for value in ("soon", "3 Mar 2026")],
+    [f"{CODE}Exception: No invoice for {who}." for who in ("Ann Smith", "Acme Tools LLC", "Łukasz Nowak")],
+    [f"{CODE}OSError: [Errno 28] failed"],
+    [f"{CODE}OSError: [Errno 13] failed"],
+    [f"HTTP 409: Customer {who} already exists" for who in ("Ann", "Bo Larsen", "'acme'", "'O'Hara'", '"李明"')],
+    [f'HTTP 422: {{"error": {{"code": "E1004", "customer": "{who}"}}, "trace": "{who}"}}' for who in ("Ann", "bo")],
+    ['HTTP 422: {"error": {"code": "E1005", "customer": "Ann"}}'],
+    [
+        "HTTP 422: {'errors': {'email': ['is not valid']}}",
+        "HTTP 422: {'errors': {'email': ['is not valid']}, 'at': '20",
+    ],
+    ["HTTP 422: {'errors': {'phone': ['is not valid']}}"],
+    ["HTTP 422: {'error': \"Missing field 'email'\"}"],
+    ["HTTP 422: {'error': \"Missing field 'phone'\"}"],
+    [f"HTTP 429: slow down, request id: {id}" for id in ("qwhzkrpt", "8f3a")],
+    [f"HTTP 429: slow down ({id})" for id in ("req_QWHzkrptx", "KpWzXbTnQa", "req_8f3a")],
+    [f"HTTP 503: <html><title>{title}</title><p>{title}" for title in ("Unavailable", "shop | 503")],
+    [f"HTTP 403: <!DOCTYPE html><title>Just a moment</title><p>{edge}" for edge in ("Paris", "Oslo")],
+    ["HTTP 403: <!DOCTYPE html><title>Forbidden</title>"],
 ]
 
 
@@ -58,6 +116,51 @@ def test_other_words_or_another_block_do():
     assert len({cause(texts[0], label).fingerprint for texts in CAUSES for label in "ab"}) == 2 * len(CAUSES)
 
 
+def test_real_errors_are_grouped_by_their_causes():
+    files = sorted(Path(__file__).with_name("failures").glob("*.tsv"))
+    rows = [row for file in files for row in csv.DictReader(file.read_text().splitlines(), delimiter="\t")]
+    found = {
+        (row["cause"], cause(row["text"].replace("\\n", "\n"), block_type=row["block_type"]).fingerprint)
+        for row in rows
+    }
+    assert len(found) == len(dict(found)) == len({fingerprint for _, fingerprint in found}) == 17
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        "Nothing was found: NAME",
+        "KeyError: 'NAME'",
+        waiting('get_by_role("button", name="NAME")'),
+        waiting('locator("text=NAME")'),
+    ],
+)
+def test_a_value_that_the_run_worked_on_makes_no_new_cause(error):
+    def failure(name):
+        return ran("fetch", "failed", failure_reason=error.replace("NAME", name))
+
+    as_input = run_of(failure("Ann"), inputs_json=json.dumps({"who": {"name": "Ann"}}))
+    in_a_loop = run_of(ran("each", "failed", loop_values_json='["Cy", "Bo & Co"]'), failure("Bo & Co"))
+    assert fingerprint_of(as_input) == fingerprint_of(in_a_loop) != fingerprint_of(run_of(failure("Ann")))
+
+
+def test_a_models_own_words_are_grouped_by_their_topic():
+    worded = ["The page shows a CAPTCHA.", "I cannot pass the reCAPTCHA", "The password is wrong."]
+    one, same, other = (cause(reason, block_type="login").fingerprint for reason in worded)
+    assert one == same != other
+
+
+def test_a_code_that_only_names_a_limit_does_not_join_causes():
+    one, other = (cause(RETRIES + guess, error_codes=["REACH_MAX_RETRIES"]) for guess in ("A captcha", "LLM errors"))
+    assert one.fingerprint != other.fingerprint
+    assert one.text == "Max retries per step (#) exceeded. Likely cause: a captcha, or another check for bots."
+
+
+def test_the_text_names_the_selector_and_what_stood_in_the_way():
+    shown = cause(waiting('locator("#pay2")', "  - element is not enabled")).text
+    assert shown.endswith('Timeout # exceeded. Waiting for locator("#pay2"), but it is disabled')
+
+
 def test_a_code_stands_for_a_models_words():
     worded = [("The password was refused", "LOGIN"), ("Could not sign in", "LOGIN"), ("Could not sign in", "CAPTCHA")]
     one, same, other = (cause(reason, error_codes=[code]).fingerprint for reason, code in worded)
@@ -70,7 +173,7 @@ def test_the_text_has_no_varying_part_and_no_secret():
     assert shown == "HTTP 401: __MASKED_redacted__ may not read order # at #"
 
 
-def test_fingerprints_are_as_they_were_released():
-    """If this fails, stored incidents would split. A new grouping needs a migration."""
+def test_fingerprints_are_stable():
+    """If this fails, stored incidents would split. A new grouping needs a new GROUPING_VERSION."""
     whole = "".join(cause(text).fingerprint for texts in CAUSES for text in texts)
-    assert hashlib.sha256(whole.encode()).hexdigest()[:16] == "e08ea297502c5658"
+    assert hashlib.sha256(whole.encode()).hexdigest()[:16] == "62d78c1676c212c2"

@@ -1,41 +1,32 @@
 """Computes the fingerprint that groups failed runs into incidents, and a one-line cause. This runs in workers.
 
-Stored incidents hold fingerprints. So a change to how they are made needs a new GROUPING_VERSION, and a migration that
-regroups the stored runs once.
+Stored incidents hold fingerprints. So a change to how they are made needs a new GROUPING_VERSION, by which
+`regrouping` finds the incidents to group again.
 """
 
 import hashlib
 import json
 import re
 from dataclasses import dataclass
+from itertools import islice
 
+from workflow_copilot.incidents.gists import gist
 from workflow_copilot.runs.record import failed_block, status_name
 from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.text import one_line
-from workflow_copilot.v1.activity_pb2 import BlockRun, IncidentKind, Run
+from workflow_copilot.v1.activity_pb2 import BlockRun, IncidentKind, Run, RunStatus
+from workflow_copilot.workflow.model.fallbacks import MODEL_DRIVEN_TYPES
+from workflow_copilot.workflow.secrets.redact import parse
 from workflow_copilot.workflow.text import WorkflowText, redactor_for
 
-GROUPING_VERSION = 1
+GROUPING_VERSION = 2
 READ_CHARS = 2000
 SHOWN_CHARS = 300
+MAX_LOOPS = 20
+MAX_VALUES = 50
 
-# What differs from one failure to the next. Each alternative is anchored at a word's start, to keep the time linear.
-_VARYING = re.compile(
-    r"""(?<![\w.+@-])(?:
-        (?P<status>(?:HTTP(?:/[\d.]+)?|HTTP\ error|status(?:[\ _]code)?)["':=\ ]{1,4}[1-5]\d\d\b)  # This one stays.
-      | [a-z][a-z0-9+.-]{0,20}://[^\s"'<>]*                                     # a URL
-      | [\w.+-]+@[\w.-]+                                                        # an email address
-      | /[\w.~%-][^\s"'<>]*                                                     # a path
-      | (?:[a-z0-9-]+\.)+(?:com|org|net|io|gov|edu|co|dev|app|example|internal|local|test|uk|de|fr)\b[^\s"'<>]*
-      | (?:mon|tue|wed|thu|fri|sat|sun)(?:\w{0,3}day)?(?=,?\ (?:\w{3,9}\ )?\d)  # a date's words
-      | (?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}(?=\ \d)
-      | [-+$€£]?(?=[\w.:+-]{0,80}\d)\w[\w.:+-]*(?<![.:])(?:\ ?[ap]m\b)?         # a number, or an id with a digit
-      | [a-f]{8,}\b | [a-z]{24,}                                                # an id that happens to have none
-    )""",
-    re.IGNORECASE | re.VERBOSE,
-)
-_REPEATED_MARKS = re.compile(r"""#(?:[\s,;/'"]*#)+""")
-_MODELS_GUESS = "Possible failure reasons:"
+_LIMIT_CODES = {"REACH_MAX_STEPS", "REACH_MAX_RETRIES"}
+"""Skyvern's own codes for giving up, which do not say why."""
 _BLOCKS_WITH_EXACT_ERRORS = ("code", "http_request")
 
 
@@ -53,16 +44,16 @@ class Cause:
 
 
 def fingerprint_of(run: Run, block: BlockRun | None = None) -> str:
-    """Hash the failed block's label, its error codes, and the words of its error that do not vary from run to run.
+    """Hash the failed block's label, its error codes, and the gist of its error.
 
     By default the block is the one that ended the run.
     """
     block = block or failed_block(run) or BlockRun()
-    codes = sorted(block.error_codes or run.error_codes)
+    codes = sorted(set(block.error_codes or run.error_codes) - _LIMIT_CODES)
     parts = [block.label, *codes]
     # Other blocks' errors are worded by a model, and never the same twice, so their codes are enough.
     if not codes or block.block_type in _BLOCKS_WITH_EXACT_ERRORS:
-        text = _without_varying_parts((block.failure_reason or run.error)[:READ_CHARS]).casefold()
+        text = _gist_of(run, block, (block.failure_reason or run.error)[:READ_CHARS]).casefold()
         singular = re.sub(r"(# \w+?)s\b", r"\1", text)
         parts += re.findall(r"\w+", singular) or [status_name(run.status)]
     return f"{GROUPING_VERSION}:{hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]}"
@@ -73,11 +64,26 @@ def describe_cause(run: Run, workflows: list[WorkflowText], block: BlockRun | No
 
     `workflows` give the secrets to redact.
     """
-    reason = (block or failed_block(run) or BlockRun()).failure_reason or run.error
-    shown = RunRedactor.of_whole_run(run, redactor_for(workflows)).show(reason, READ_CHARS)
-    return one_line(_without_varying_parts(shown), SHOWN_CHARS) or status_name(run.status).replace("_", " ")
+    block = block or failed_block(run) or BlockRun()
+    shown = RunRedactor.of_whole_run(run, redactor_for(workflows)).show(block.failure_reason or run.error, READ_CHARS)
+    return one_line(_gist_of(run, block, shown), SHOWN_CHARS) or status_name(run.status).replace("_", " ")
 
 
-def _without_varying_parts(text: str) -> str:
-    text = " ".join(text.partition(_MODELS_GUESS)[0].split())
-    return _REPEATED_MARKS.sub("#", _VARYING.sub(lambda found: found["status"] or "#", text))
+def _gist_of(run: Run, block: BlockRun, error: str) -> str:
+    # The engine's own errors have a colon before their details. A model's account is a plain sentence.
+    is_prose = block.status == RunStatus.RUN_STATUS_TERMINATED or ": " not in error
+    return gist(error, _values_in(run, error), by_a_model=is_prose and block.block_type in MODEL_DRIVEN_TYPES)
+
+
+def _values_in(run: Run, error: str) -> set[str]:
+    """Find the texts among a run's inputs and loop values that an error quotes."""
+    sources = dict.fromkeys([run.inputs_json, *(block.loop_values_json for block in reversed(run.blocks))])
+    waiting = [parse(source) for source in islice(sources, MAX_LOOPS)]
+    found: set[str] = set()
+    while waiting and len(found) < MAX_VALUES:
+        value = waiting.pop()
+        if isinstance(value, dict | list):
+            waiting.extend(value.values() if isinstance(value, dict) else value)
+        elif isinstance(value, str) and len(value) > 1 and value in error:
+            found.add(value)
+    return found
