@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from workflow_copilot.errors import invalid, too_large
 from workflow_copilot.json_input import parse_object, read_object
+from workflow_copilot.runs.fallbacks import code_that_fell_back
 from workflow_copilot.runs.shapes import kind_of
 from workflow_copilot.skyvern import page
 from workflow_copilot.skyvern.run_json import MAX_ACTIONS, MAX_PASSWORD_CHARS, MAX_PASSWORDS
@@ -19,13 +20,17 @@ MAX_ID_CHARS = 200
 MAX_CODES = 20
 MAX_CODE_CHARS = 100
 MAX_BLOCKS = 100_000
+MAX_FALLBACKS = 20
 HEADER_PASSWORDS = 20
 HEADER_ERROR_CHARS = 8000
 """How much of a run's error its header keeps for the rules. An error may quote a long URL before its cause."""
 LISTED_CHARS = 500
 
 _STATUS_NAMES = {number: name.removeprefix("RUN_STATUS_").lower() for name, number in RunStatus.items()}
-_OUTPUT_ONLY = ("create_time", "update_time", "block_count", "failed_block_label", "activity_status", "shortened")
+_OUTPUT_ONLY = (
+    *("create_time", "update_time", "block_count", "failed_block_label", "activity_status", "shortened"),
+    "fell_back_block_labels",
+)
 _LONG_TEXTS = ("page_html", "error", "goal", "inputs_json", "webhook_error")
 _NAMES = (
     *("run_id", "workflow_id", "engine", "engine_workflow_id", "engine_version_id"),
@@ -133,6 +138,9 @@ def pack(given: Run, max_bytes: int, *, shortened: bool = False) -> PackedRun:
     run.block_count, run.shortened = len(run.blocks), shortened
     if block := failed_block(run):
         run.failed_block_label = clip(block.label, MAX_ID_CHARS)
+    run.fell_back_block_labels.extend(
+        clip(code.label, MAX_ID_CHARS) for code in code_that_fell_back(run)[:MAX_FALLBACKS]
+    )
     header = _copy(run, without=("blocks", "inputs_json", "page_html", "page"))
     del header.typed_passwords[:-HEADER_PASSWORDS]  # Its error may quote one of the last.
     header.goal, header.error = clip(run.goal, LISTED_CHARS), clip(run.error, HEADER_ERROR_CHARS)

@@ -631,6 +631,7 @@ class Run(_message.Message):
     BROWSER_PROFILE_ID_FIELD_NUMBER: _builtins.int
     INCIDENT_ID_FIELD_NUMBER: _builtins.int
     ANOMALIES_FIELD_NUMBER: _builtins.int
+    FELL_BACK_BLOCK_LABELS_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The engine's id for the run: at most 200 printable characters, unique in the organization."""
     workflow_id: _builtins.str
@@ -719,6 +720,10 @@ class Run(_message.Message):
     def anomalies(self) -> _containers.RepeatedCompositeFieldContainer[Global___Anomaly]:
         """Output only. What is wrong with the data of a run that completed. Empty once a person has said that it is right."""
 
+    @_builtins.property
+    def fell_back_block_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Output only. For a run that completed, the code blocks that failed and whose work a fallback did. At most 20."""
+
     def __init__(
         self,
         *,
@@ -753,10 +758,11 @@ class Run(_message.Message):
         browser_profile_id: _builtins.str = ...,
         incident_id: _builtins.str = ...,
         anomalies: _abc.Iterable[Global___Anomaly] | None = ...,
+        fell_back_block_labels: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["activity_status", b"activity_status", "create_time", b"create_time", "end_time", b"end_time", "page", b"page", "start_time", b"start_time", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity_status", b"activity_status", "anomalies", b"anomalies", "block_count", b"block_count", "blocks", b"blocks", "browser_profile_id", b"browser_profile_id", "browser_session_id", b"browser_session_id", "copilot_test", b"copilot_test", "create_time", b"create_time", "end_time", b"end_time", "engine", b"engine", "engine_version", b"engine_version", "engine_version_id", b"engine_version_id", "engine_workflow_id", b"engine_workflow_id", "error", b"error", "error_codes", b"error_codes", "failed_block_label", b"failed_block_label", "goal", b"goal", "incident_id", b"incident_id", "inputs_json", b"inputs_json", "page", b"page", "page_html", b"page_html", "run_id", b"run_id", "shortened", b"shortened", "start_time", b"start_time", "status", b"status", "typed_passwords", b"typed_passwords", "update_time", b"update_time", "webhook_error", b"webhook_error", "with_scripts", b"with_scripts", "workflow_id", b"workflow_id", "workflow_version", b"workflow_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activity_status", b"activity_status", "anomalies", b"anomalies", "block_count", b"block_count", "blocks", b"blocks", "browser_profile_id", b"browser_profile_id", "browser_session_id", b"browser_session_id", "copilot_test", b"copilot_test", "create_time", b"create_time", "end_time", b"end_time", "engine", b"engine", "engine_version", b"engine_version", "engine_version_id", b"engine_version_id", "engine_workflow_id", b"engine_workflow_id", "error", b"error", "error_codes", b"error_codes", "failed_block_label", b"failed_block_label", "fell_back_block_labels", b"fell_back_block_labels", "goal", b"goal", "incident_id", b"incident_id", "inputs_json", b"inputs_json", "page", b"page", "page_html", b"page_html", "run_id", b"run_id", "shortened", b"shortened", "start_time", b"start_time", "status", b"status", "typed_passwords", b"typed_passwords", "update_time", b"update_time", "webhook_error", b"webhook_error", "with_scripts", b"with_scripts", "workflow_id", b"workflow_id", "workflow_version", b"workflow_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -166,6 +166,7 @@ class CaseResult(_message.Message):
     NEEDS_BROWSER_FIELD_NUMBER: _builtins.int
     ASSUMPTION_FIELD_NUMBER: _builtins.int
     UNRUN_CODE_FIELD_NUMBER: _builtins.int
+    SITE_CHANGED_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The case's name. Empty if the cases file cannot be read at all."""
     verdict: Global___CaseVerdict.ValueType
@@ -191,6 +192,10 @@ class CaseResult(_message.Message):
     """If results that the case took from a failed run no longer apply, a sentence that names the blocks whose success is
     assumed instead. If code ran on the case's pages, what that rests on.
     """
+    site_changed: _builtins.bool
+    """True if it does not pass because its pages are from before the site changed. It then neither holds a proposal nor
+    refuses a publish.
+    """
     @_builtins.property
     def reasons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Why it does not pass, in a sentence each. At most 4."""
@@ -213,10 +218,11 @@ class CaseResult(_message.Message):
         needs_browser: _builtins.bool = ...,
         assumption: _builtins.str = ...,
         unrun_code: _abc.Iterable[Global___UnrunCode] | None = ...,
+        site_changed: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "assumption", b"assumption", "block_label", b"block_label", "line", b"line", "name", b"name", "needs_browser", b"needs_browser", "passed_before", b"passed_before", "reasons", b"reasons", "stopped", b"stopped", "unrun_code", b"unrun_code", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "assumption", b"assumption", "block_label", b"block_label", "line", b"line", "name", b"name", "needs_browser", b"needs_browser", "passed_before", b"passed_before", "reasons", b"reasons", "site_changed", b"site_changed", "stopped", b"stopped", "unrun_code", b"unrun_code", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

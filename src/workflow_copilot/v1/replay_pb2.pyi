@@ -87,6 +87,7 @@ class _ReplayVerdictEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ReplayV
     REPLAY_VERDICT_FIXED: _ReplayVerdict.ValueType  # 3
     """The real run did not complete. Its recorded data shows that the failed step would now succeed, and the run would
     complete. Or it completed past a failure of its page code, and its pages show that the code would now succeed.
+    Or its data was wrong, and what would now be computed is like the data of good runs.
     """
     REPLAY_VERDICT_BROKEN: _ReplayVerdict.ValueType  # 4
     """The real run completed, and now it would not."""
@@ -105,6 +106,7 @@ REPLAY_VERDICT_CHANGED: ReplayVerdict.ValueType  # 2
 REPLAY_VERDICT_FIXED: ReplayVerdict.ValueType  # 3
 """The real run did not complete. Its recorded data shows that the failed step would now succeed, and the run would
 complete. Or it completed past a failure of its page code, and its pages show that the code would now succeed.
+Or its data was wrong, and what would now be computed is like the data of good runs.
 """
 REPLAY_VERDICT_BROKEN: ReplayVerdict.ValueType  # 4
 """The real run completed, and now it would not."""
@@ -160,8 +162,8 @@ class ReplayReport(_message.Message):
     @_builtins.property
     def runs(self) -> _containers.RepeatedCompositeFieldContainer[Global___RunReplay]:
         """The runs that were replayed: first those that the text newly breaks or makes do less, and then BROKEN, CHANGED,
-        UNKNOWN, FIXED and SAME. For an incident's proposal, the runs of other incidents are left out. One of the copilot's
-        test runs is among them only if changed page code was replayed on its pages.
+        UNKNOWN, FIXED and SAME. For an incident's proposal, other incidents' failed runs and runs with wrong data are left
+        out. One of the copilot's test runs is among them only if changed page code was replayed on its pages.
         """
 
     @_builtins.property
@@ -220,6 +222,8 @@ class RunReplay(_message.Message):
     NEEDS_PAGES_FIELD_NUMBER: _builtins.int
     PAGES_FIELD_NUMBER: _builtins.int
     RECORDED_AS_CODE_FIELD_NUMBER: _builtins.int
+    WRONG_DATA_FIELD_NUMBER: _builtins.int
+    FELL_BACK_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The stored run."""
     verdict: Global___ReplayVerdict.ValueType
@@ -252,6 +256,12 @@ class RunReplay(_message.Message):
     """True if the run comes to changed code that uses the browser, which only recorded pages can judge."""
     recorded_as_code: _builtins.bool
     """For needs_pages: true if code did that work in the run too, so that Skyvern has no pages of it."""
+    wrong_data: _builtins.bool
+    """True if the real run completed with wrong data; see Run.anomalies. It is no good run, so it is never BROKEN, and
+    neither holds a proposal nor refuses a publish. SAME means that its data would still be wrong.
+    """
+    fell_back: _builtins.bool
+    """True if code failed in the real run, and a fallback did its work. SAME means that it would still need the fallback."""
     @_builtins.property
     def assumptions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What the verdict assumes, such as that a new request succeeds: a sentence for each kind of assumption."""
@@ -278,10 +288,12 @@ class RunReplay(_message.Message):
         needs_pages: _builtins.bool = ...,
         pages: Global___PageReplay | None = ...,
         recorded_as_code: _builtins.bool = ...,
+        wrong_data: _builtins.bool = ...,
+        fell_back: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["pages", b"pages"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["already_broken", b"already_broken", "assumptions", b"assumptions", "block_label", b"block_label", "completed", b"completed", "difference", b"difference", "does_less", b"does_less", "failed_block_label", b"failed_block_label", "line", b"line", "needs_pages", b"needs_pages", "pages", b"pages", "reason", b"reason", "recorded_as_code", b"recorded_as_code", "run_id", b"run_id", "stopped", b"stopped", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["already_broken", b"already_broken", "assumptions", b"assumptions", "block_label", b"block_label", "completed", b"completed", "difference", b"difference", "does_less", b"does_less", "failed_block_label", b"failed_block_label", "fell_back", b"fell_back", "line", b"line", "needs_pages", b"needs_pages", "pages", b"pages", "reason", b"reason", "recorded_as_code", b"recorded_as_code", "run_id", b"run_id", "stopped", b"stopped", "verdict", b"verdict", "wrong_data", b"wrong_data"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
