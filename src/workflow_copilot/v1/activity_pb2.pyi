@@ -363,11 +363,13 @@ class _IncidentStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Inciden
     INCIDENT_STATE_UNSPECIFIED: _IncidentState.ValueType  # 0
     """Never sent."""
     INCIDENT_STATE_OPEN: _IncidentState.ValueType  # 1
-    """It needs attention. It is resolved automatically when a run completes on a version later than any that failed."""
+    """It needs attention. A good run of a later version resolves it, if that run completed the block that failed or what
+    took its place, and the version differs from those that failed in something that can bear on that block.
+    """
     INCIDENT_STATE_MUTED: _IncidentState.ValueType  # 2
     """Its runs are counted, but it is neither explained nor fixed. Only UpdateIncident changes this state."""
     INCIDENT_STATE_RESOLVED: _IncidentState.ValueType  # 3
-    """It is over. It is opened again if the failure comes back."""
+    """It is over. It is opened again if the failure comes back, or if a text that failed is published again."""
 
 class IncidentState(_IncidentState, metaclass=_IncidentStateEnumTypeWrapper):
     """Whether an incident needs attention."""
@@ -375,11 +377,13 @@ class IncidentState(_IncidentState, metaclass=_IncidentStateEnumTypeWrapper):
 INCIDENT_STATE_UNSPECIFIED: IncidentState.ValueType  # 0
 """Never sent."""
 INCIDENT_STATE_OPEN: IncidentState.ValueType  # 1
-"""It needs attention. It is resolved automatically when a run completes on a version later than any that failed."""
+"""It needs attention. A good run of a later version resolves it, if that run completed the block that failed or what
+took its place, and the version differs from those that failed in something that can bear on that block.
+"""
 INCIDENT_STATE_MUTED: IncidentState.ValueType  # 2
 """Its runs are counted, but it is neither explained nor fixed. Only UpdateIncident changes this state."""
 INCIDENT_STATE_RESOLVED: IncidentState.ValueType  # 3
-"""It is over. It is opened again if the failure comes back."""
+"""It is over. It is opened again if the failure comes back, or if a text that failed is published again."""
 Global___IncidentState: _TypeAlias = IncidentState  # noqa: Y015
 
 class _FixState:
@@ -391,35 +395,47 @@ class _FixStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_FixState.Val
     FIX_STATE_UNSPECIFIED: _FixState.ValueType  # 0
     """The incident has no chat, and no fix is planned."""
     FIX_STATE_QUEUED: _FixState.ValueType  # 1
-    """A turn will start when the organization's budget and limits allow."""
+    """A turn will start when the organization's budget and limits allow, and no other is open in the incident's chat."""
     FIX_STATE_DRAFTING: _FixState.ValueType  # 2
     """A turn is running in the incident's chat."""
     FIX_STATE_WAITING: _FixState.ValueType  # 3
     """A proposal waits for a decision."""
     FIX_STATE_ACCEPTED: _FixState.ValueType  # 4
-    """The proposal was accepted. It may not have been published yet."""
+    """The proposal was accepted, and the workflow still has it. It may not have been published yet."""
     FIX_STATE_REJECTED: _FixState.ValueType  # 5
     """The proposal was rejected."""
     FIX_STATE_NOT_PROPOSED: _FixState.ValueType  # 6
     """The turn replied, asked a question, paused or failed, and made no proposal. The chat's history says which."""
+    FIX_STATE_UNDONE: _FixState.ValueType  # 7
+    """The proposal was accepted, but a later edit or a rollback took it out again."""
+    FIX_STATE_FAILED_AGAIN: _FixState.ValueType  # 8
+    """The proposal was accepted, but a version that has it failed in the same way."""
+    FIX_STATE_OUTDATED: _FixState.ValueType  # 9
+    """The proposal is pending, but cannot be accepted: it conflicts with later changes to the workflow."""
 
 class FixState(_FixState, metaclass=_FixStateEnumTypeWrapper):
-    """The progress of an incident's fix."""
+    """The progress of an incident's fix. Values may be added."""
 
 FIX_STATE_UNSPECIFIED: FixState.ValueType  # 0
 """The incident has no chat, and no fix is planned."""
 FIX_STATE_QUEUED: FixState.ValueType  # 1
-"""A turn will start when the organization's budget and limits allow."""
+"""A turn will start when the organization's budget and limits allow, and no other is open in the incident's chat."""
 FIX_STATE_DRAFTING: FixState.ValueType  # 2
 """A turn is running in the incident's chat."""
 FIX_STATE_WAITING: FixState.ValueType  # 3
 """A proposal waits for a decision."""
 FIX_STATE_ACCEPTED: FixState.ValueType  # 4
-"""The proposal was accepted. It may not have been published yet."""
+"""The proposal was accepted, and the workflow still has it. It may not have been published yet."""
 FIX_STATE_REJECTED: FixState.ValueType  # 5
 """The proposal was rejected."""
 FIX_STATE_NOT_PROPOSED: FixState.ValueType  # 6
 """The turn replied, asked a question, paused or failed, and made no proposal. The chat's history says which."""
+FIX_STATE_UNDONE: FixState.ValueType  # 7
+"""The proposal was accepted, but a later edit or a rollback took it out again."""
+FIX_STATE_FAILED_AGAIN: FixState.ValueType  # 8
+"""The proposal was accepted, but a version that has it failed in the same way."""
+FIX_STATE_OUTDATED: FixState.ValueType  # 9
+"""The proposal is pending, but cannot be accepted: it conflicts with later changes to the workflow."""
 Global___FixState: _TypeAlias = FixState  # noqa: Y015
 
 class _RerunState:
@@ -1466,6 +1482,8 @@ class Incident(_message.Message):
     KIND_FIELD_NUMBER: _builtins.int
     ANOMALIES_FIELD_NUMBER: _builtins.int
     RERUNS_FIELD_NUMBER: _builtins.int
+    RESTORED_VERSION_FIELD_NUMBER: _builtins.int
+    REOPEN_TIME_FIELD_NUMBER: _builtins.int
     incident_id: _builtins.str
     """The incident's unique id."""
     workflow_id: _builtins.str
@@ -1485,7 +1503,7 @@ class Incident(_message.Message):
     failure_category: Global___FailureCategory.ValueType
     """The explanation's category, or FORMAT_CHANGED if shape_changes account for the failure."""
     resolving_run_id: _builtins.str
-    """For RESOLVED, the run of a later version that completed. Empty if a person resolved it."""
+    """For RESOLVED, the good run that resolved it. Empty if a person did."""
     chat_id: _builtins.str
     """The incident's chat: the one in which a fix was drafted, or else the first chat that was sent a message with this
     incident_id.
@@ -1538,6 +1556,16 @@ class Incident(_message.Message):
     def reruns(self) -> Global___RerunCounts:
         """How the runs that RerunIncident started for it went. Unset if it started none."""
 
+    @_builtins.property
+    def restored_version(self) -> Global___RunVersion:
+        """The latest version that brought back a text that had failed, as a rollback does. Only a later version than this one
+        can resolve the incident. Unset if there was none.
+        """
+
+    @_builtins.property
+    def reopen_time(self) -> _timestamp_pb2.Timestamp:
+        """When a person last opened it again. Only a run that ended after this can resolve it."""
+
     def __init__(
         self,
         *,
@@ -1565,10 +1593,12 @@ class Incident(_message.Message):
         kind: Global___IncidentKind.ValueType = ...,
         anomalies: _abc.Iterable[Global___Anomaly] | None = ...,
         reruns: Global___RerunCounts | None = ...,
+        restored_version: Global___RunVersion | None = ...,
+        reopen_time: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["explanation", b"explanation", "failed_version", b"failed_version", "first_time", b"first_time", "last_time", b"last_time", "reruns", b"reruns", "resolve_time", b"resolve_time", "version_change", b"version_change"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["explanation", b"explanation", "failed_version", b"failed_version", "first_time", b"first_time", "last_time", b"last_time", "reopen_time", b"reopen_time", "reruns", b"reruns", "resolve_time", b"resolve_time", "restored_version", b"restored_version", "version_change", b"version_change"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["anomalies", b"anomalies", "cause", b"cause", "chat_id", b"chat_id", "explained_run_id", b"explained_run_id", "explanation", b"explanation", "failed_block_label", b"failed_block_label", "failed_version", b"failed_version", "failure_category", b"failure_category", "first_time", b"first_time", "fix_state", b"fix_state", "incident_id", b"incident_id", "kind", b"kind", "last_good_run_id", b"last_good_run_id", "last_time", b"last_time", "proposal_id", b"proposal_id", "reruns", b"reruns", "resolve_time", b"resolve_time", "resolving_run_id", b"resolving_run_id", "run_count", b"run_count", "sample_run_ids", b"sample_run_ids", "shape_changes", b"shape_changes", "state", b"state", "version_change", b"version_change", "workflow_id", b"workflow_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["anomalies", b"anomalies", "cause", b"cause", "chat_id", b"chat_id", "explained_run_id", b"explained_run_id", "explanation", b"explanation", "failed_block_label", b"failed_block_label", "failed_version", b"failed_version", "failure_category", b"failure_category", "first_time", b"first_time", "fix_state", b"fix_state", "incident_id", b"incident_id", "kind", b"kind", "last_good_run_id", b"last_good_run_id", "last_time", b"last_time", "proposal_id", b"proposal_id", "reopen_time", b"reopen_time", "reruns", b"reruns", "resolve_time", b"resolve_time", "resolving_run_id", b"resolving_run_id", "restored_version", b"restored_version", "run_count", b"run_count", "sample_run_ids", b"sample_run_ids", "shape_changes", b"shape_changes", "state", b"state", "version_change", b"version_change", "workflow_id", b"workflow_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

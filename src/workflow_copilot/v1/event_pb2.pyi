@@ -34,13 +34,13 @@ class _IncidentChangeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Incide
     INCIDENT_CHANGE_EXPLAINED: _IncidentChange.ValueType  # 2
     """Its explanation, its category and its shape changes are ready."""
     INCIDENT_CHANGE_CHAT_STARTED: _IncidentChange.ValueType  # 3
-    """It has a chat now, and a turn is running in it."""
+    """It has a chat now, or a fix is being drafted in its chat. A turn is running there."""
     INCIDENT_CHANGE_MUTED: _IncidentChange.ValueType  # 4
     """A person muted it."""
     INCIDENT_CHANGE_RESOLVED: _IncidentChange.ValueType  # 5
-    """A later version completed a run, or a person resolved it."""
+    """A good run of a later version got through the block that failed, or a person resolved it."""
     INCIDENT_CHANGE_REOPENED: _IncidentChange.ValueType  # 6
-    """The failure came back, or a person opened it again."""
+    """The failure came back, a text that failed was published again, or a person opened it again."""
     INCIDENT_CHANGE_DELETED: _IncidentChange.ValueType  # 7
     """It was erased with its last run."""
 
@@ -54,13 +54,13 @@ INCIDENT_CHANGE_OPENED: IncidentChange.ValueType  # 1
 INCIDENT_CHANGE_EXPLAINED: IncidentChange.ValueType  # 2
 """Its explanation, its category and its shape changes are ready."""
 INCIDENT_CHANGE_CHAT_STARTED: IncidentChange.ValueType  # 3
-"""It has a chat now, and a turn is running in it."""
+"""It has a chat now, or a fix is being drafted in its chat. A turn is running there."""
 INCIDENT_CHANGE_MUTED: IncidentChange.ValueType  # 4
 """A person muted it."""
 INCIDENT_CHANGE_RESOLVED: IncidentChange.ValueType  # 5
-"""A later version completed a run, or a person resolved it."""
+"""A good run of a later version got through the block that failed, or a person resolved it."""
 INCIDENT_CHANGE_REOPENED: IncidentChange.ValueType  # 6
-"""The failure came back, or a person opened it again."""
+"""The failure came back, a text that failed was published again, or a person opened it again."""
 INCIDENT_CHANGE_DELETED: IncidentChange.ValueType  # 7
 """It was erased with its last run."""
 Global___IncidentChange: _TypeAlias = IncidentChange  # noqa: Y015
