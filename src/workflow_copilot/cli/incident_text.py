@@ -37,7 +37,10 @@ def describe(incident: pb.Incident, workflow: Workflow, proposal: Proposal | Non
     )
     fix = _FIXES.get(incident.fix_state, "")
     details = [
-        ("Failed:", f"{plural(incident.run_count, 'run')}, {times}, such as {', '.join(incident.sample_run_ids[:2])}"),
+        (
+            "Fell back:" if incident.kind == pb.INCIDENT_KIND_FELL_BACK else "Failed:",
+            f"{plural(incident.run_count, 'run')}, {times}, such as {', '.join(incident.sample_run_ids[:2])}",
+        ),
         ("Error:", incident.cause),
         ("Cause:", ". ".join(filter(None, [category.capitalize(), incident.explanation.summary]))),
         ("Last good:", incident.last_good_run_id),

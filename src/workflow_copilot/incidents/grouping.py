@@ -7,7 +7,9 @@ An incident's cause and shape changes quote its runs, so the transaction that er
 again needs a worker, so it comes afterwards: at once in the call that erased the run, or else in a background loop.
 """
 
-from workflow_copilot.incidents import causes
+from dataclasses import replace
+
+from workflow_copilot.incidents import causes, fallbacks
 from workflow_copilot.incidents.causes import Cause
 from workflow_copilot.incidents.shape_changes import shape_changes
 from workflow_copilot.resources import Resources
@@ -31,21 +33,27 @@ async def find_cause(resources: Resources, organization: str, run: Run) -> Cause
 
     If an incident already has this cause, the text is left empty, since redacting it means parsing the workflow.
     """
-    if not counts_for_incidents(run) or run.status not in WENT_WRONG:
+    if not counts_for_incidents(run):
         return None
-    fingerprint = await resources.workers.run(causes.fingerprint_of, run)
+    cause = None
+    if run.status in WENT_WRONG:
+        cause = Cause(await resources.workers.run(causes.fingerprint_of, run), "")
+    elif any(block.status in WENT_WRONG for block in run.blocks):
+        cause = await resources.workers.run(fallbacks.cause_of, run)
+    if cause is None:
+        return None
     if await resources.database.read_committed(
-        incidents.find_by_fingerprint, organization, run.workflow_id, fingerprint
+        incidents.find_by_fingerprint, organization, run.workflow_id, cause.fingerprint
     ):
-        return Cause(fingerprint, "")
-    return Cause(fingerprint, await _describe_cause(resources, organization, run))
+        return cause
+    return replace(cause, text=await _describe_cause(resources, organization, run))
 
 
 async def _describe_cause(resources: Resources, organization: str, run: Run) -> str:
     """Say in one line why a run failed, with its workflow's secrets redacted."""
     quoted = await resources.database.read(workflows.texts_quoted_by, organization, run)
     texts = [resources.text(organization, text) for text in quoted]
-    return await resources.workers.run(causes.describe_cause, run, texts)
+    return await resources.workers.run(fallbacks.describe_cause, run, texts)
 
 
 async def group(tx: Tx, organization: str, header: Run, cause: Cause | None) -> None:

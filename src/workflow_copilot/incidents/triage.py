@@ -14,7 +14,7 @@ from workflow_copilot.errors import ServiceError
 from workflow_copilot.incidents.shape_changes import shape_changes
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.explain.explainer import Explainer
-from workflow_copilot.runs.record import failed_block
+from workflow_copilot.runs.record import WENT_WRONG, failed_block
 from workflow_copilot.store import Tx, incidents, jobs, runs, usage
 from workflow_copilot.store.database import is_outage, now_micros
 from workflow_copilot.store.event_log import Author
@@ -43,6 +43,7 @@ _FIXABLE_CATEGORIES = (
     pb.FAILURE_CATEGORY_STEP_LIMIT,
 )
 _WRONG_REQUEST = re.compile(r"HTTP (400|404|405|410|415|422)\b")
+_BAD_TEMPLATE = re.compile(r"(?i)\bjinja\b")
 
 ACTOR = "on-call"
 FIX_MESSAGE = """\
@@ -51,6 +52,24 @@ Runs of this workflow are failing. Find out why, and fix the workflow if the cau
 Compare a failed run with the last good one. Make the smallest change that fixes the cause, and do not hide the \
 failure. If no edit can fix it, change nothing and say what should be done. Nobody is here to answer a question."""
 """The message that starts a fix's turn. It is constant, so that no text from a run can pose as the user's."""
+FALLBACK_MESSAGE = """\
+The page code of this workflow fails, and its fallback does the work. Find out why, and fix the code.
+
+Start from the code's error, and read the pages that the fallback recorded. Make the smallest change with which the \
+code does what the fallback did, and replay it. Keep the fallback, and do not hide the failure. The code need not fit \
+the pages of a site that is gone. If the code is right, change nothing and say why. Nobody is here to answer a \
+question."""
+WRONG_DATA_MESSAGE = """\
+Runs of this workflow complete, but their data looks wrong. Find out why, and fix the workflow if the cause lies in it.
+
+Compare such a run with the last good one. Make the smallest change that gives the right data. Never make up or drop \
+data to make it look right, and do not guess at a page that you cannot see. If the data is right, or no edit can fix \
+it, change nothing and say what should be done. Nobody is here to answer a question."""
+_MESSAGES = {
+    pb.INCIDENT_KIND_FELL_BACK: FALLBACK_MESSAGE,
+    pb.INCIDENT_KIND_WRONG_DATA: WRONG_DATA_MESSAGE,
+    pb.INCIDENT_KIND_BROKEN_RULE: WRONG_DATA_MESSAGE,
+}
 
 
 async def explain_incidents(resources: Resources, explainer: Explainer, organization: Organization) -> float | None:
@@ -100,6 +119,8 @@ def _retry_time() -> int:
 
 def _is_fixable(category: pb.FailureCategory.ValueType, run: pb.Run) -> bool:
     """Tell whether editing the workflow could fix the failure, unlike an outage, a wrong password or a bad input."""
+    if run.status not in WENT_WRONG:
+        return _is_result_fixable(run)
     block = failed_block(run) or pb.BlockRun()
     if category in _FIXABLE_CATEGORIES:
         return True
@@ -107,6 +128,18 @@ def _is_fixable(category: pb.FailureCategory.ValueType, run: pb.Run) -> bool:
         return category in _UNKNOWN_CATEGORIES
     is_refusal = category in (*_UNKNOWN_CATEGORIES, pb.FAILURE_CATEGORY_SERVICE_ERROR)
     return is_refusal and bool(_WRONG_REQUEST.match(block.failure_reason))
+
+
+def _is_result_fixable(run: pb.Run) -> bool:
+    """Tell whether an edit could help a run that completed. It cannot if all that is wrong is an ignored outage."""
+    ignored = {one.block_label for one in run.anomalies if one.kind == pb.ANOMALY_KIND_IGNORED_FAILURE}
+    failures = [block for block in run.blocks if block.label in ignored and block.status in WENT_WRONG]
+    return not failures or any(
+        block.block_type == "code"
+        or _WRONG_REQUEST.match(block.failure_reason)
+        or _BAD_TEMPLATE.search(block.failure_reason)
+        for block in failures
+    )
 
 
 async def _read(tx: Tx, organization: str, incident_id: str) -> tuple[pb.Incident, pb.Run, pb.Run | None]:
@@ -149,7 +182,8 @@ async def start_fixes(resources: Resources, turns: Turns, organization: Organiza
         incident_id = row.incident.incident_id
         try:
             if organization.draft_fixes:
-                await turns.start_fix(Caller(organization, ACTOR, "edit"), incident_id, FIX_MESSAGE)
+                message = _MESSAGES.get(row.incident.kind, FIX_MESSAGE)
+                await turns.start_fix(Caller(organization, ACTOR, "edit"), incident_id, message)
         except FixNotDue:
             pass
         except FixesSpent:

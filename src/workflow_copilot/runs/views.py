@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from google.protobuf.json_format import MessageToDict
 
 from workflow_copilot.browser.chain import unpack
+from workflow_copilot.runs.fallbacks import code_that_fell_back
 from workflow_copilot.runs.record import WENT_WRONG, failed_block, lacks_failed_page, status_name
 from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.skyvern import page as pages
@@ -34,9 +35,15 @@ NO_FAILED_PAGE = (
     "The page on which the code failed was not kept, so do not guess at what is on it. A test run captures it. "
     "If the workflow has no block that keeps its last page, the edit keep_last_page adds one for later runs."
 )
+FELL_BACK = (
+    "A fallback then did its work, and recorded the site as it was in this run: read_pages shows those pages, and "
+    "replay_runs tries changed code on them."
+)
+MAX_FALLBACKS = 3
 
 DIFF_CHARS = 6000
 _INCIDENT_FIELDS = (
+    "kind",
     "run_count",
     "first_time",
     "last_time",
@@ -61,6 +68,14 @@ def overview(run: Run, workflows: list[WorkflowText]) -> str:
     parts = [_json(facts)]
     if failed := failed_block(run):
         parts += ["The block that failed:", _json(_describe(failed, redactor, 2000))]
+    for code in code_that_fell_back(run)[:MAX_FALLBACKS]:
+        parts += ["The code that failed:", _json(_describe(code, redactor, 2000)), FELL_BACK]
+    if run.anomalies:
+        parts.append("What is wrong with its data:")
+        parts += [
+            _json({"block": redactor.show(one.block_label, 200), "found": redactor.show(one.description, 600)})
+            for one in run.anomalies
+        ]
 
     # A loop's body is shown once: its last failure, or else its last pass.
     counts = Counter(block.label for block in run.blocks)
@@ -221,6 +236,8 @@ def run_line(header: Run) -> str:
         "ended": header.end_time.ToJsonString() if header.HasField("end_time") else "",
         "version": header.workflow_version,
         "failed_block": header.failed_block_label,
+        "code_that_fell_back": list(header.fell_back_block_labels),
+        "wrong_data": bool(header.anomalies),
         "webhook_not_delivered": bool(header.webhook_error),
         "test": header.copilot_test,
     }

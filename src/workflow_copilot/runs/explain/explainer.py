@@ -13,7 +13,7 @@ from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs import repository
 from workflow_copilot.runs.explain.rules import Rules
-from workflow_copilot.runs.explain.status import from_facts
+from workflow_copilot.runs.explain.status import from_facts, of_fallback
 from workflow_copilot.runs.explain.summary import Summarizer
 from workflow_copilot.runs.record import ENDED
 from workflow_copilot.store import Database, leases, runs
@@ -85,13 +85,16 @@ class Explainer:
             return Explanation(from_facts(run, FallbackReason.FALLBACK_REASON_RUN_NOT_ENDED))
         if run.HasField("activity_status") and not force:
             return Explanation(run.activity_status, cached=True)
-        if rule := self._rules.match(run):
+        if run.fell_back_block_labels:
+            status = of_fallback(run)
+        elif rule := self._rules.match(run):
             status = rule.explain(run)
-            await self._database.write(runs.put_status, key, run, status)
-            telemetry.log.info("run explained by rule", rule=rule.name)
-            telemetry.CALLS_SAVED.labels(rule.name).inc()
-            return Explanation(status)
-        return None
+        else:
+            return None
+        await self._database.write(runs.put_status, key, run, status)
+        telemetry.log.info("run explained by rule", rule=status.rule)
+        telemetry.CALLS_SAVED.labels(status.rule).inc()
+        return Explanation(status)
 
     async def _from_whole(
         self, organization: Organization, key: StatusKey, run: Run, force: bool, fail_fast: bool = False

@@ -106,6 +106,19 @@ def disabled() -> ActivityStatus:
     return new_status(Run(), ActivitySource.ACTIVITY_SOURCE_DISABLED, summary)
 
 
+def of_fallback(run: Run) -> ActivityStatus:
+    """Build the status of a run whose code failed, and that a fallback completed. The header is enough."""
+    label = run.fell_back_block_labels[0]
+    summary = (
+        f"This run completed, but the code of the step “{one_line(label, QUOTED_CHARS)}” failed, and its fallback "
+        "did the work."
+    )
+    next_step = "Fix the code. Until then, each such run needs a model, and is slower."
+    status = new_status(run, ActivitySource.ACTIVITY_SOURCE_RULE, summary, next_step)
+    status.rule, status.failed_block_label = "fell_back", label
+    return status
+
+
 def from_facts(run: Run, reason: FallbackReason.ValueType, workflows: Sequence[WorkflowText] = ()) -> ActivityStatus:
     """Build a status without the model, from the run's state, progress and error. `reason` says why.
 
