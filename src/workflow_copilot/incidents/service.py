@@ -6,7 +6,7 @@ from workflow_copilot import telemetry
 from workflow_copilot.background.scheduler import Scheduler
 from workflow_copilot.caller import Caller
 from workflow_copilot.copilot.service import Turns
-from workflow_copilot.incidents import triage
+from workflow_copilot.incidents import regrouping, triage
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.explain.explainer import Explainer
 from workflow_copilot.runs.sync import Sync
@@ -68,6 +68,7 @@ class Incidents:
         return self._resources.settings.sync_interval_seconds if organization.sync_runs else None
 
     async def _sync(self, organization: Organization, *, retry_now: bool) -> SyncRunsResponse:
+        await regrouping.regroup(self._resources, organization.name)  # Or a muted cause would come back as new.
         async with connection.connect(self._resources, organization) as skyvern:
             sync = Sync(self._resources, organization, skyvern, self.scheduler.yield_to_turns)
             report = await sync.run(retry_now=retry_now)
@@ -83,6 +84,7 @@ class Incidents:
         self, caller: Caller, workflow_id: str, state: IncidentState.ValueType, page: PageRequest
     ) -> ListIncidentsResponse:
         """List a page of incidents, the latest failure first, with the time of the last sync."""
+        await regrouping.regroup(self._resources, caller.org)
 
         async def read(tx: Tx) -> ListIncidentsResponse:
             found, token = await incidents.list_recent(tx, caller.org, workflow_id, state, page)

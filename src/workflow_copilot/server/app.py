@@ -17,7 +17,7 @@ from workflow_copilot.browser import chromium
 from workflow_copilot.catalog import sending
 from workflow_copilot.copilot.runner import Runner, draining
 from workflow_copilot.copilot.service import Turns
-from workflow_copilot.incidents import grouping
+from workflow_copilot.incidents import grouping, regrouping
 from workflow_copilot.incidents.service import LAG_SECONDS, Incidents
 from workflow_copilot.llm.claude import connect_model
 from workflow_copilot.resources import Resources
@@ -170,6 +170,7 @@ def _job_loops(resources: Resources, incidents: Incidents) -> list[Loop]:
     lag_seconds = min(LAG_SECONDS, resources.settings.sync_interval_seconds)
     return [
         Loop("jobs", incidents.start_due_jobs, scheduler.POLL_SECONDS, incidents.scheduler.wake, starts_at_once=True),
+        Loop("regrouping", partial(regrouping.regroup, resources), regrouping.PAUSE_SECONDS, starts_at_once=True),
         Loop("sync_lag", incidents.measure_sync_lag, lag_seconds, starts_at_once=True),
         Loop("lost_sends", partial(sending.settle_lost_sends, resources), sending.SETTLE_EVERY_SECONDS),
     ]
