@@ -14,7 +14,7 @@ from workflow_copilot.incidents.gists import gist
 from workflow_copilot.runs.record import failed_block, status_name
 from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.text import one_line
-from workflow_copilot.v1.activity_pb2 import BlockRun, IncidentKind, Run, RunStatus
+from workflow_copilot.v1.activity_pb2 import Anomaly, BlockRun, IncidentKind, Run, RunStatus
 from workflow_copilot.workflow.model.fallbacks import MODEL_DRIVEN_TYPES
 from workflow_copilot.workflow.secrets.redact import parse
 from workflow_copilot.workflow.text import WorkflowText, redactor_for
@@ -41,6 +41,8 @@ class Cause:
     kind: IncidentKind.ValueType = IncidentKind.INCIDENT_KIND_FAILED
     block_label: str = ""
     """The block that went wrong in a run that completed. A failed run's header names its own."""
+    anomalies: tuple[Anomaly, ...] = ()
+    """What is wrong with the data of a run that completed."""
 
 
 def fingerprint_of(run: Run, block: BlockRun | None = None) -> str:

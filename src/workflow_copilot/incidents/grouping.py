@@ -28,10 +28,17 @@ def counts_for_incidents(run: Run) -> bool:
     return bool(run.workflow_id) and not run.copilot_test
 
 
+def has_data(run: Run) -> bool:
+    """Tell whether a run is a real one that completed, so that its data is checked."""
+    return counts_for_incidents(run) and run.status == RunStatus.RUN_STATUS_COMPLETED
+
+
 async def find_cause(resources: Resources, organization: str, run: Run) -> Cause | None:
-    """Find why a run failed, or return None if it belongs in no incident.
+    """Find why a run went wrong, or return None if it belongs in no incident.
 
     If an incident already has this cause, the text is left empty, since redacting it means parsing the workflow.
+    Wrong data is found later, in the transaction that stores the run. It ranks below a broken rule, and above a
+    fallback.
     """
     if not counts_for_incidents(run):
         return None
@@ -138,7 +145,7 @@ async def _rewrite(resources: Resources, organization: str, incident_id: str) ->
         await resources.database.write(incidents.forget_failed_run, organization, incident_id, "", Author())
         return
     first, *compared = sources
-    cause = await _describe_cause(resources, organization, first)
+    cause = first.anomalies[0].description if first.anomalies else await _describe_cause(resources, organization, first)
     changes = await resources.workers.run(shape_changes, *compared) if compared else []
 
     async def write(tx: Tx) -> None:

@@ -29,7 +29,7 @@ LISTED_CHARS = 500
 _STATUS_NAMES = {number: name.removeprefix("RUN_STATUS_").lower() for name, number in RunStatus.items()}
 _OUTPUT_ONLY = (
     *("create_time", "update_time", "block_count", "failed_block_label", "activity_status", "shortened"),
-    "fell_back_block_labels",
+    *("fell_back_block_labels", "incident_id", "anomalies"),
 )
 _LONG_TEXTS = ("page_html", "error", "goal", "inputs_json", "webhook_error")
 _NAMES = (

@@ -9,7 +9,7 @@ from workflow_copilot.runs import task_steps
 from workflow_copilot.runs.fetch import fetch_run
 from workflow_copilot.runs.record import ENDED, MAX_ID_CHARS, PackedRun, pack, shrink
 from workflow_copilot.skyvern.task_v2 import TASK_V2
-from workflow_copilot.store import Tx, deletion, jobs, runs, workflows
+from workflow_copilot.store import Tx, deletion, jobs, run_data, runs, workflows
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.paging import PageRequest
 from workflow_copilot.store.runs import StoredRun
@@ -128,6 +128,10 @@ async def _store(tx: Tx, organization: Organization, packed: PackedRun, cause: C
         to_backfill=header.status in ENDED and not header.copilot_test,
         fetched=fetched,
     ):
-        await grouping.group(tx, organization.name, header, cause)
+        if not grouping.has_data(header):
+            await grouping.group(tx, organization.name, header, cause)
+        elif not await run_data.exists(tx, organization.name, header.run_id):  # The same content is judged only once.
+            await grouping.group(tx, organization.name, header, cause)
+            await run_data.add(tx, organization.name, header.run_id, cause.anomalies if cause else (), None, False)
     if cause and not fetched and organization.draft_fixes:  # A sync schedules this itself, when it ends.
         await jobs.schedule(tx, jobs.Job(organization.name, "explain"))

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from workflow_copilot.errors import not_found
-from workflow_copilot.store import event_log, leases, outcomes, usage, workflows
+from workflow_copilot.store import event_log, leases, outcomes, run_data, usage, workflows
 from workflow_copilot.store.database import Row, Tx, new_id, now_micros
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.paging import LAST, PageRequest
@@ -171,6 +171,7 @@ async def _described(tx: Tx, row: IncidentRow) -> Incident:
         incident.first_time.FromMicroseconds(first_time)
         incident.last_time.FromMicroseconds(latest.end_time)
         incident.sample_run_ids.extend(failure.run_id for failure in failures)
+        incident.anomalies.extend(await run_data.anomalies_of(tx, row.organization, latest.run_id))
         if good := await outcomes.last_success(tx, incident.workflow_id, latest.end_time):
             incident.last_good_run_id = good.run_id
             if good.version_differs_from(latest):

@@ -10,7 +10,7 @@ from itertools import chain, zip_longest
 from typing import NamedTuple
 
 from workflow_copilot.errors import not_found
-from workflow_copilot.store import event_log, incidents, leases, outcomes, workflows
+from workflow_copilot.store import event_log, incidents, leases, outcomes, run_data, workflows
 from workflow_copilot.store.database import Row, Tx, now_micros
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.leases import Lease
@@ -20,19 +20,27 @@ from workflow_copilot.v1.event_pb2 import Event, RunDeleted
 
 _WITH_STATUS = """runs r LEFT JOIN activity_statuses s
                   ON s.organization = r.organization AND s.content_hash = r.content_hash"""
-_COLUMNS = "r.id, r.workflow_id, r.header, r.content_hash, r.fetched, r.create_time, r.update_time, s.status"
+_FINDINGS = """(SELECT incident_id FROM run_outcomes WHERE organization = r.organization AND run_id = r.id) AS incident,
+               (SELECT anomalies FROM run_data WHERE organization = r.organization AND run_id = r.id) AS anomalies"""
+_COLUMNS = f"""r.id, r.workflow_id, r.header, r.content_hash, r.fetched, r.create_time, r.update_time, s.status,
+               {_FINDINGS}"""
 
 
 @dataclass(frozen=True)
 class StoredRun:
     run: Run
-    """The run, with its times and its stored status filled in."""
+    """The run, with its times, incident, anomalies and stored status filled in."""
     content_hash: str
     fetched: bool
 
 
+def _with_findings(row: Row, message: bytes) -> bytes:
+    """Add its incident and anomalies to a serialized Run. Protobuf reads joined messages as one."""
+    return b"".join([message, Run(incident_id=row["incident"]).SerializeToString(), row["anomalies"] or b""])
+
+
 def _stored(row: Row, message: bytes) -> StoredRun:
-    run = Run.FromString(message)
+    run = Run.FromString(_with_findings(row, message))
     run.workflow_id = row["workflow_id"] or ""  # Its workflow may have been linked since the run was stored.
     run.create_time.FromMicroseconds(row["create_time"])
     run.update_time.FromMicroseconds(row["update_time"])
@@ -70,6 +78,7 @@ async def put(
     if before and before["content_hash"] != content_hash:
         await _delete_status(tx, organization, before["content_hash"])
         await tx.run("DELETE FROM run_chains WHERE organization = $1 AND run_id = $2", *key)
+        await run_data.forget(tx, *key)
     sql = """INSERT INTO runs (organization, id, workflow_id, status, to_backfill, fetched, content_hash, header,
                                create_time, update_time, path_hash, shape_hash, engine_workflow_id)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9, $10, $11, $12)
@@ -125,8 +134,9 @@ async def _erase(tx: Tx, row: Row, author: Author) -> None:
     """Erase a locked run, its status, and any text that incidents took from it."""
     organization, run_id = row["organization"], row["id"]
     outcome, incident_id = await outcomes.remove_outcome(tx, organization, run_id) or (None, None)
-    await tx.run("DELETE FROM runs WHERE organization = $1 AND id = $2", organization, run_id)
     await _delete_status(tx, organization, row["content_hash"])
+    await run_data.forget(tx, organization, run_id)
+    await tx.run("DELETE FROM runs WHERE organization = $1 AND id = $2", organization, run_id)
     if incident_id:
         await incidents.forget_failed_run(tx, organization, incident_id, run_id, author)
     elif outcome:
@@ -217,7 +227,7 @@ async def _delete_status(tx: Tx, organization: str, content_hash: str) -> None:
 @dataclass(frozen=True)
 class RunToReplay:
     body: bytes
-    """The whole Run, serialized."""
+    """The whole Run, with its incident and anomalies, serialized."""
     text: str | None
     """The text of the workflow that the run executed, if that is known."""
 
@@ -267,7 +277,7 @@ async def read_for_replay(tx: Tx, organization: str, run_ids: list[str], max_byt
     found: list[RunToReplay | None] = []
     texts: dict[int, str | None] = {}
     for run_id in run_ids:
-        sql = """SELECT r.header, b.body FROM runs r
+        sql = f"""SELECT r.header, b.body, {_FINDINGS} FROM runs r
                  JOIN run_bodies b ON b.organization = r.organization AND b.run_id = r.id
                  WHERE r.organization = $1 AND r.id = $2"""
         row = await tx.one(sql, organization, run_id)
@@ -278,7 +288,7 @@ async def read_for_replay(tx: Tx, organization: str, run_ids: list[str], max_byt
         if not header.workflow_version or header.workflow_version not in texts:
             texts[header.workflow_version] = await workflows.text_that_ran(tx, organization, header)
             max_bytes -= len(texts[header.workflow_version] or "")
-        found.append(RunToReplay(row["body"], texts[header.workflow_version]))
+        found.append(RunToReplay(_with_findings(row, row["body"]), texts[header.workflow_version]))
         max_bytes -= len(row["body"])
         if max_bytes <= 0:
             break
