@@ -24,33 +24,35 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fworkflow_copilot/v1/cases.proto\x12\x13workflow_copilot.v1\"l\n\x05\x43\x61ses\x12\x0c\n\x04yaml\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\r\x12\x14\n\x0cmatches_file\x18\x03 \x01(\x08\x12-\n\x05pages\x18\x04 \x03(\x0b\x32\x1e.workflow_copilot.v1.CasePages\":\n\tCasePages\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\"\xad\x02\n\nCaseResult\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x31\n\x07verdict\x18\x02 \x01(\x0e\x32 .workflow_copilot.v1.CaseVerdict\x12\x0c\n\x04line\x18\x03 \x01(\r\x12\x0f\n\x07reasons\x18\x04 \x03(\t\x12\x13\n\x0b\x62lock_label\x18\x05 \x01(\t\x12\x15\n\rpassed_before\x18\x06 \x01(\x08\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x07 \x01(\x08\x12\x0f\n\x07stopped\x18\x08 \x01(\x08\x12\x15\n\rneeds_browser\x18\t \x01(\x08\x12\x12\n\nassumption\x18\n \x01(\t\x12\x32\n\nunrun_code\x18\x0b \x03(\x0b\x32\x1e.workflow_copilot.v1.UnrunCode\x12\x14\n\x0csite_changed\x18\x0c \x01(\x08\"R\n\tUnrunCode\x12\x13\n\x0b\x62lock_label\x18\x01 \x01(\t\x12\x30\n\x06reason\x18\x02 \x01(\x0e\x32 .workflow_copilot.v1.UnrunReason\"\\\n\x0b\x43\x61sesChange\x12\x0c\n\x04yaml\x18\x01 \x01(\t\x12\x15\n\rbase_revision\x18\x02 \x01(\r\x12\x14\n\x0cunified_diff\x18\x03 \x01(\t\x12\x12\n\nadded_yaml\x18\x04 \x01(\t\":\n\x0fGetCasesRequest\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x12\n\npages_name\x18\x02 \x01(\t\"L\n\x10GetCasesResponse\x12)\n\x05\x63\x61ses\x18\x01 \x01(\x0b\x32\x1a.workflow_copilot.v1.Cases\x12\r\n\x05pages\x18\x02 \x01(\x0c\"\xa5\x01\n\x12UpdateCasesRequest\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x0c\n\x04yaml\x18\x02 \x01(\t\x12\x15\n\rbase_revision\x18\x03 \x01(\r\x12\x13\n\x0b\x61llow_empty\x18\x04 \x01(\x08\x12\x11\n\tfrom_file\x18\x05 \x01(\x08\x12-\n\x05pages\x18\x06 \x03(\x0b\x32\x1e.workflow_copilot.v1.CasePages\"r\n\x13UpdateCasesResponse\x12)\n\x05\x63\x61ses\x18\x01 \x01(\x0b\x32\x1a.workflow_copilot.v1.Cases\x12\x30\n\x07results\x18\x02 \x03(\x0b\x32\x1f.workflow_copilot.v1.CaseResult*\x86\x01\n\x0bUnrunReason\x12\x1c\n\x18UNRUN_REASON_UNSPECIFIED\x10\x00\x12\x1d\n\x19UNRUN_REASON_RESULT_GIVEN\x10\x01\x12\x1a\n\x16UNRUN_REASON_USES_PAGE\x10\x02\x12\x1e\n\x1aUNRUN_REASON_NOT_SIMULATED\x10\x03*\x93\x01\n\x0b\x43\x61seVerdict\x12\x1c\n\x18\x43\x41SE_VERDICT_UNSPECIFIED\x10\x00\x12\x17\n\x13\x43\x41SE_VERDICT_PASSED\x10\x01\x12\x17\n\x13\x43\x41SE_VERDICT_FAILED\x10\x02\x12\x1a\n\x16\x43\x41SE_VERDICT_UNDECIDED\x10\x03\x12\x18\n\x14\x43\x41SE_VERDICT_INVALID\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fworkflow_copilot/v1/cases.proto\x12\x13workflow_copilot.v1\"l\n\x05\x43\x61ses\x12\x0c\n\x04yaml\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\r\x12\x14\n\x0cmatches_file\x18\x03 \x01(\x08\x12-\n\x05pages\x18\x04 \x03(\x0b\x32\x1e.workflow_copilot.v1.CasePages\":\n\tCasePages\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0f\n\x07\x63ontent\x18\x02 \x01(\x0c\x12\x0e\n\x06\x64igest\x18\x03 \x01(\t\"\xbe\x02\n\nCaseResult\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x31\n\x07verdict\x18\x02 \x01(\x0e\x32 .workflow_copilot.v1.CaseVerdict\x12\x0c\n\x04line\x18\x03 \x01(\r\x12\x0f\n\x07reasons\x18\x04 \x03(\t\x12\x13\n\x0b\x62lock_label\x18\x05 \x01(\t\x12\x15\n\rpassed_before\x18\x06 \x01(\x08\x12\r\n\x05\x61\x64\x64\x65\x64\x18\x07 \x01(\x08\x12\x0f\n\x07stopped\x18\x08 \x01(\x08\x12\x15\n\rneeds_browser\x18\t \x01(\x08\x12\x12\n\nassumption\x18\n \x01(\t\x12\x32\n\nunrun_code\x18\x0b \x03(\x0b\x32\x1e.workflow_copilot.v1.UnrunCode\x12\x14\n\x0csite_changed\x18\x0c \x01(\x08\x12\x0f\n\x07is_rule\x18\r \x01(\x08\"R\n\tUnrunCode\x12\x13\n\x0b\x62lock_label\x18\x01 \x01(\t\x12\x30\n\x06reason\x18\x02 \x01(\x0e\x32 .workflow_copilot.v1.UnrunReason\"\\\n\x0b\x43\x61sesChange\x12\x0c\n\x04yaml\x18\x01 \x01(\t\x12\x15\n\rbase_revision\x18\x02 \x01(\r\x12\x14\n\x0cunified_diff\x18\x03 \x01(\t\x12\x12\n\nadded_yaml\x18\x04 \x01(\t\":\n\x0fGetCasesRequest\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x12\n\npages_name\x18\x02 \x01(\t\"L\n\x10GetCasesResponse\x12)\n\x05\x63\x61ses\x18\x01 \x01(\x0b\x32\x1a.workflow_copilot.v1.Cases\x12\r\n\x05pages\x18\x02 \x01(\x0c\"\xa5\x01\n\x12UpdateCasesRequest\x12\x13\n\x0bworkflow_id\x18\x01 \x01(\t\x12\x0c\n\x04yaml\x18\x02 \x01(\t\x12\x15\n\rbase_revision\x18\x03 \x01(\r\x12\x13\n\x0b\x61llow_empty\x18\x04 \x01(\x08\x12\x11\n\tfrom_file\x18\x05 \x01(\x08\x12-\n\x05pages\x18\x06 \x03(\x0b\x32\x1e.workflow_copilot.v1.CasePages\"\xa9\x01\n\x13UpdateCasesResponse\x12)\n\x05\x63\x61ses\x18\x01 \x01(\x0b\x32\x1a.workflow_copilot.v1.Cases\x12\x30\n\x07results\x18\x02 \x03(\x0b\x32\x1f.workflow_copilot.v1.CaseResult\x12\x35\n\x0c\x62roken_rules\x18\x03 \x03(\x0b\x32\x1f.workflow_copilot.v1.BrokenRule\"d\n\nBrokenRule\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\trun_count\x18\x02 \x01(\r\x12\x15\n\rchecked_count\x18\x03 \x01(\r\x12\x0e\n\x06run_id\x18\x04 \x01(\t\x12\x0e\n\x06reason\x18\x05 \x01(\t*\x86\x01\n\x0bUnrunReason\x12\x1c\n\x18UNRUN_REASON_UNSPECIFIED\x10\x00\x12\x1d\n\x19UNRUN_REASON_RESULT_GIVEN\x10\x01\x12\x1a\n\x16UNRUN_REASON_USES_PAGE\x10\x02\x12\x1e\n\x1aUNRUN_REASON_NOT_SIMULATED\x10\x03*\x93\x01\n\x0b\x43\x61seVerdict\x12\x1c\n\x18\x43\x41SE_VERDICT_UNSPECIFIED\x10\x00\x12\x17\n\x13\x43\x41SE_VERDICT_PASSED\x10\x01\x12\x17\n\x13\x43\x41SE_VERDICT_FAILED\x10\x02\x12\x1a\n\x16\x43\x41SE_VERDICT_UNDECIDED\x10\x03\x12\x18\n\x14\x43\x41SE_VERDICT_INVALID\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'workflow_copilot.v1.cases_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_UNRUNREASON']._serialized_start=1131
-  _globals['_UNRUNREASON']._serialized_end=1265
-  _globals['_CASEVERDICT']._serialized_start=1268
-  _globals['_CASEVERDICT']._serialized_end=1415
+  _globals['_UNRUNREASON']._serialized_start=1306
+  _globals['_UNRUNREASON']._serialized_end=1440
+  _globals['_CASEVERDICT']._serialized_start=1443
+  _globals['_CASEVERDICT']._serialized_end=1590
   _globals['_CASES']._serialized_start=56
   _globals['_CASES']._serialized_end=164
   _globals['_CASEPAGES']._serialized_start=166
   _globals['_CASEPAGES']._serialized_end=224
   _globals['_CASERESULT']._serialized_start=227
-  _globals['_CASERESULT']._serialized_end=528
-  _globals['_UNRUNCODE']._serialized_start=530
-  _globals['_UNRUNCODE']._serialized_end=612
-  _globals['_CASESCHANGE']._serialized_start=614
-  _globals['_CASESCHANGE']._serialized_end=706
-  _globals['_GETCASESREQUEST']._serialized_start=708
-  _globals['_GETCASESREQUEST']._serialized_end=766
-  _globals['_GETCASESRESPONSE']._serialized_start=768
-  _globals['_GETCASESRESPONSE']._serialized_end=844
-  _globals['_UPDATECASESREQUEST']._serialized_start=847
-  _globals['_UPDATECASESREQUEST']._serialized_end=1012
-  _globals['_UPDATECASESRESPONSE']._serialized_start=1014
-  _globals['_UPDATECASESRESPONSE']._serialized_end=1128
+  _globals['_CASERESULT']._serialized_end=545
+  _globals['_UNRUNCODE']._serialized_start=547
+  _globals['_UNRUNCODE']._serialized_end=629
+  _globals['_CASESCHANGE']._serialized_start=631
+  _globals['_CASESCHANGE']._serialized_end=723
+  _globals['_GETCASESREQUEST']._serialized_start=725
+  _globals['_GETCASESREQUEST']._serialized_end=783
+  _globals['_GETCASESRESPONSE']._serialized_start=785
+  _globals['_GETCASESRESPONSE']._serialized_end=861
+  _globals['_UPDATECASESREQUEST']._serialized_start=864
+  _globals['_UPDATECASESREQUEST']._serialized_end=1029
+  _globals['_UPDATECASESRESPONSE']._serialized_start=1032
+  _globals['_UPDATECASESRESPONSE']._serialized_end=1201
+  _globals['_BROKENRULE']._serialized_start=1203
+  _globals['_BROKENRULE']._serialized_end=1303
 # @@protoc_insertion_point(module_scope)

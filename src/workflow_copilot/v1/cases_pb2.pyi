@@ -167,6 +167,7 @@ class CaseResult(_message.Message):
     ASSUMPTION_FIELD_NUMBER: _builtins.int
     UNRUN_CODE_FIELD_NUMBER: _builtins.int
     SITE_CHANGED_FIELD_NUMBER: _builtins.int
+    IS_RULE_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     """The case's name. Empty if the cases file cannot be read at all."""
     verdict: Global___CaseVerdict.ValueType
@@ -196,6 +197,10 @@ class CaseResult(_message.Message):
     """True if it does not pass because its pages are from before the site changed. It then neither holds a proposal nor
     refuses a publish.
     """
+    is_rule: _builtins.bool
+    """True if this is no case, but an `always` rule that has a mistake, such as a block that the workflow does not have.
+    It is then INVALID, and passed_before says that it had none before.
+    """
     @_builtins.property
     def reasons(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Why it does not pass, in a sentence each. At most 4."""
@@ -219,10 +224,11 @@ class CaseResult(_message.Message):
         assumption: _builtins.str = ...,
         unrun_code: _abc.Iterable[Global___UnrunCode] | None = ...,
         site_changed: _builtins.bool = ...,
+        is_rule: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "assumption", b"assumption", "block_label", b"block_label", "line", b"line", "name", b"name", "needs_browser", b"needs_browser", "passed_before", b"passed_before", "reasons", b"reasons", "site_changed", b"site_changed", "stopped", b"stopped", "unrun_code", b"unrun_code", "verdict", b"verdict"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["added", b"added", "assumption", b"assumption", "block_label", b"block_label", "is_rule", b"is_rule", "line", b"line", "name", b"name", "needs_browser", b"needs_browser", "passed_before", b"passed_before", "reasons", b"reasons", "site_changed", b"site_changed", "stopped", b"stopped", "unrun_code", b"unrun_code", "verdict", b"verdict"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -256,8 +262,8 @@ Global___UnrunCode: _TypeAlias = UnrunCode  # noqa: Y015
 
 @_typing.final
 class CasesChange(_message.Message):
-    """What a proposal does to the saved cases. It can only apply renames and add cases: it never changes or drops an
-    expectation.
+    """What a proposal does to the saved cases. It can only apply renames, and add cases and `always` rules: it never
+    changes or drops an expectation or a rule.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -273,7 +279,7 @@ class CasesChange(_message.Message):
     unified_diff: _builtins.str
     """The diff from that revision's text to yaml."""
     added_yaml: _builtins.str
-    """The added cases alone, as a cases file. Empty if there are none."""
+    """The added cases and rules alone, as a cases file. Empty if there are none."""
     def __init__(
         self,
         *,
@@ -402,6 +408,7 @@ class UpdateCasesResponse(_message.Message):
 
     CASES_FIELD_NUMBER: _builtins.int
     RESULTS_FIELD_NUMBER: _builtins.int
+    BROKEN_RULES_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def cases(self) -> Global___Cases:
         """The cases as they are now stored."""
@@ -412,16 +419,59 @@ class UpdateCasesResponse(_message.Message):
         reported here, with their lines.
         """
 
+    @_builtins.property
+    def broken_rules(self) -> _containers.RepeatedCompositeFieldContainer[Global___BrokenRule]:
+        """The new or changed `always` rules that stored runs break. Those runs open no incident, but the next such run will."""
+
     def __init__(
         self,
         *,
         cases: Global___Cases | None = ...,
         results: _abc.Iterable[Global___CaseResult] | None = ...,
+        broken_rules: _abc.Iterable[Global___BrokenRule] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cases", b"cases", "results", b"results"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["broken_rules", b"broken_rules", "cases", b"cases", "results", b"results"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___UpdateCasesResponse: _TypeAlias = UpdateCasesResponse  # noqa: Y015
+
+@_typing.final
+class BrokenRule(_message.Message):
+    """An `always` rule that stored runs break. Its strings hold no secrets."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: _builtins.int
+    RUN_COUNT_FIELD_NUMBER: _builtins.int
+    CHECKED_COUNT_FIELD_NUMBER: _builtins.int
+    RUN_ID_FIELD_NUMBER: _builtins.int
+    REASON_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    """The rule's name."""
+    run_count: _builtins.int
+    """How many of the runs that were checked break it."""
+    checked_count: _builtins.int
+    """How many completed runs were checked. They are chosen as for a replay."""
+    run_id: _builtins.str
+    """One of the runs that break it."""
+    reason: _builtins.str
+    """How that run breaks it, in a sentence."""
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        run_count: _builtins.int = ...,
+        checked_count: _builtins.int = ...,
+        run_id: _builtins.str = ...,
+        reason: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["checked_count", b"checked_count", "name", b"name", "reason", b"reason", "run_count", b"run_count", "run_id", b"run_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___BrokenRule: _TypeAlias = BrokenRule  # noqa: Y015

@@ -90,7 +90,7 @@ class _ReplayVerdictEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ReplayV
     Or its data was wrong, and what would now be computed is like the data of good runs.
     """
     REPLAY_VERDICT_BROKEN: _ReplayVerdict.ValueType  # 4
-    """The real run completed, and now it would not."""
+    """The real run completed, and now it would not. Or the run would break an `always` rule that it kept."""
     REPLAY_VERDICT_UNKNOWN: _ReplayVerdict.ValueType  # 5
     """The recorded data is not enough to tell, and nothing is sure to break."""
 
@@ -109,7 +109,7 @@ complete. Or it completed past a failure of its page code, and its pages show th
 Or its data was wrong, and what would now be computed is like the data of good runs.
 """
 REPLAY_VERDICT_BROKEN: ReplayVerdict.ValueType  # 4
-"""The real run completed, and now it would not."""
+"""The real run completed, and now it would not. Or the run would break an `always` rule that it kept."""
 REPLAY_VERDICT_UNKNOWN: ReplayVerdict.ValueType  # 5
 """The recorded data is not enough to tell, and nothing is sure to break."""
 Global___ReplayVerdict: _TypeAlias = ReplayVerdict  # noqa: Y015
@@ -224,6 +224,8 @@ class RunReplay(_message.Message):
     RECORDED_AS_CODE_FIELD_NUMBER: _builtins.int
     WRONG_DATA_FIELD_NUMBER: _builtins.int
     FELL_BACK_FIELD_NUMBER: _builtins.int
+    BROKEN_RULES_FIELD_NUMBER: _builtins.int
+    FIXED_RULES_FIELD_NUMBER: _builtins.int
     run_id: _builtins.str
     """The stored run."""
     verdict: Global___ReplayVerdict.ValueType
@@ -270,6 +272,14 @@ class RunReplay(_message.Message):
     def pages(self) -> Global___PageReplay:
         """Set if that code was run on the run's recorded pages."""
 
+    @_builtins.property
+    def broken_rules(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The names of the `always` rules that the run would break. They make it BROKEN unless the real run broke them too."""
+
+    @_builtins.property
+    def fixed_rules(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """For FIXED: the names of the `always` rules that the real run broke, and that would now hold."""
+
     def __init__(
         self,
         *,
@@ -290,10 +300,12 @@ class RunReplay(_message.Message):
         recorded_as_code: _builtins.bool = ...,
         wrong_data: _builtins.bool = ...,
         fell_back: _builtins.bool = ...,
+        broken_rules: _abc.Iterable[_builtins.str] | None = ...,
+        fixed_rules: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["pages", b"pages"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["already_broken", b"already_broken", "assumptions", b"assumptions", "block_label", b"block_label", "completed", b"completed", "difference", b"difference", "does_less", b"does_less", "failed_block_label", b"failed_block_label", "fell_back", b"fell_back", "line", b"line", "needs_pages", b"needs_pages", "pages", b"pages", "reason", b"reason", "recorded_as_code", b"recorded_as_code", "run_id", b"run_id", "stopped", b"stopped", "verdict", b"verdict", "wrong_data", b"wrong_data"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["already_broken", b"already_broken", "assumptions", b"assumptions", "block_label", b"block_label", "broken_rules", b"broken_rules", "completed", b"completed", "difference", b"difference", "does_less", b"does_less", "failed_block_label", b"failed_block_label", "fell_back", b"fell_back", "fixed_rules", b"fixed_rules", "line", b"line", "needs_pages", b"needs_pages", "pages", b"pages", "reason", b"reason", "recorded_as_code", b"recorded_as_code", "run_id", b"run_id", "stopped", b"stopped", "verdict", b"verdict", "wrong_data", b"wrong_data"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
