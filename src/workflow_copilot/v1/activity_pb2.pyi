@@ -1484,18 +1484,21 @@ class Incident(_message.Message):
     RERUNS_FIELD_NUMBER: _builtins.int
     RESTORED_VERSION_FIELD_NUMBER: _builtins.int
     REOPEN_TIME_FIELD_NUMBER: _builtins.int
+    DATA_ACCEPTED_FIELD_NUMBER: _builtins.int
     incident_id: _builtins.str
     """The incident's unique id."""
     workflow_id: _builtins.str
     """The workflow whose runs fail. The incident is erased when the workflow is, or when its last run is."""
     failed_block_label: _builtins.str
-    """The label of the block that failed. Empty if the runs failed outside any block."""
+    """The label of the block that failed, or the first whose data is wrong. Empty if the runs failed outside any block."""
     run_count: _builtins.int
-    """How many runs failed in this way."""
+    """How many runs went wrong in this way."""
     state: Global___IncidentState.ValueType
     """Whether the incident is open, muted or resolved."""
     cause: _builtins.str
-    """The engine's error message, with "#" in place of ids, numbers and addresses."""
+    """The engine's error message, with "#" in place of ids, numbers and addresses. For WRONG_DATA and BROKEN_RULE, the
+    description of its first run's first anomaly.
+    """
     last_good_run_id: _builtins.str
     """The workflow's last run that completed before the latest failure; empty if none is stored."""
     explained_run_id: _builtins.str
@@ -1514,6 +1517,10 @@ class Incident(_message.Message):
     """That chat's latest proposal, for GetProposal. It has the diff and the replay report."""
     kind: Global___IncidentKind.ValueType
     """How its runs went wrong."""
+    data_accepted: _builtins.bool
+    """True if a person said that its runs' data is right. It is then RESOLVED for good. Its runs are good runs, and have
+    left it: only their count and times remain.
+    """
     @_builtins.property
     def first_time(self) -> _timestamp_pb2.Timestamp:
         """When its first run ended."""
@@ -1595,10 +1602,11 @@ class Incident(_message.Message):
         reruns: Global___RerunCounts | None = ...,
         restored_version: Global___RunVersion | None = ...,
         reopen_time: _timestamp_pb2.Timestamp | None = ...,
+        data_accepted: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["explanation", b"explanation", "failed_version", b"failed_version", "first_time", b"first_time", "last_time", b"last_time", "reopen_time", b"reopen_time", "reruns", b"reruns", "resolve_time", b"resolve_time", "restored_version", b"restored_version", "version_change", b"version_change"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["anomalies", b"anomalies", "cause", b"cause", "chat_id", b"chat_id", "explained_run_id", b"explained_run_id", "explanation", b"explanation", "failed_block_label", b"failed_block_label", "failed_version", b"failed_version", "failure_category", b"failure_category", "first_time", b"first_time", "fix_state", b"fix_state", "incident_id", b"incident_id", "kind", b"kind", "last_good_run_id", b"last_good_run_id", "last_time", b"last_time", "proposal_id", b"proposal_id", "reopen_time", b"reopen_time", "reruns", b"reruns", "resolve_time", b"resolve_time", "resolving_run_id", b"resolving_run_id", "restored_version", b"restored_version", "run_count", b"run_count", "sample_run_ids", b"sample_run_ids", "shape_changes", b"shape_changes", "state", b"state", "version_change", b"version_change", "workflow_id", b"workflow_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["anomalies", b"anomalies", "cause", b"cause", "chat_id", b"chat_id", "data_accepted", b"data_accepted", "explained_run_id", b"explained_run_id", "explanation", b"explanation", "failed_block_label", b"failed_block_label", "failed_version", b"failed_version", "failure_category", b"failure_category", "first_time", b"first_time", "fix_state", b"fix_state", "incident_id", b"incident_id", "kind", b"kind", "last_good_run_id", b"last_good_run_id", "last_time", b"last_time", "proposal_id", b"proposal_id", "reopen_time", b"reopen_time", "reruns", b"reruns", "resolve_time", b"resolve_time", "resolving_run_id", b"resolving_run_id", "restored_version", b"restored_version", "run_count", b"run_count", "sample_run_ids", b"sample_run_ids", "shape_changes", b"shape_changes", "state", b"state", "version_change", b"version_change", "workflow_id", b"workflow_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1856,19 +1864,26 @@ class UpdateIncidentRequest(_message.Message):
 
     INCIDENT_ID_FIELD_NUMBER: _builtins.int
     STATE_FIELD_NUMBER: _builtins.int
+    ACCEPT_DATA_FIELD_NUMBER: _builtins.int
     incident_id: _builtins.str
     """Required. The incident's id."""
     state: Global___IncidentState.ValueType
-    """Required. The new state. Setting the current state changes nothing."""
+    """The new state. Setting the current state changes nothing. Required, unless accept_data is set."""
+    accept_data: _builtins.bool
+    """Says that the data of a WRONG_DATA incident's runs is right. They become good runs, later runs like them are not
+    reported, and the incident is resolved. Repeating it changes nothing. It cannot be undone. With another kind of
+    incident, or a state other than RESOLVED, the call fails with INVALID_ARGUMENT.
+    """
     def __init__(
         self,
         *,
         incident_id: _builtins.str = ...,
         state: Global___IncidentState.ValueType = ...,
+        accept_data: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["incident_id", b"incident_id", "state", b"state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accept_data", b"accept_data", "incident_id", b"incident_id", "state", b"state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

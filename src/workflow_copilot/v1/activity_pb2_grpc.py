@@ -191,7 +191,7 @@ class ActivityServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def UpdateIncident(self, request, context):
-        """Mutes, resolves or reopens an incident.
+        """Mutes, resolves or reopens an incident, or accepts its data as right.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

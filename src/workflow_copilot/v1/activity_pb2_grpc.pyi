@@ -75,7 +75,7 @@ class ActivityServiceStub:
     GetIncident: _grpc.UnaryUnaryMultiCallable[_activity_pb2.GetIncidentRequest, _activity_pb2.GetIncidentResponse]
     """Returns an incident."""
     UpdateIncident: _grpc.UnaryUnaryMultiCallable[_activity_pb2.UpdateIncidentRequest, _activity_pb2.UpdateIncidentResponse]
-    """Mutes, resolves or reopens an incident."""
+    """Mutes, resolves or reopens an incident, or accepts its data as right."""
 
 @_typing.type_check_only
 class ActivityServiceAsyncStub(ActivityServiceStub):
@@ -124,7 +124,7 @@ class ActivityServiceAsyncStub(ActivityServiceStub):
     GetIncident: _aio.UnaryUnaryMultiCallable[_activity_pb2.GetIncidentRequest, _activity_pb2.GetIncidentResponse]  # type: ignore[assignment]
     """Returns an incident."""
     UpdateIncident: _aio.UnaryUnaryMultiCallable[_activity_pb2.UpdateIncidentRequest, _activity_pb2.UpdateIncidentResponse]  # type: ignore[assignment]
-    """Mutes, resolves or reopens an incident."""
+    """Mutes, resolves or reopens an incident, or accepts its data as right."""
 
 class ActivityServiceServicer(metaclass=_abc_1.ABCMeta):
     """Stores workflow runs from any engine, explains them to people who are not technical, and groups failed runs into
@@ -242,6 +242,6 @@ class ActivityServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _activity_pb2.UpdateIncidentRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_activity_pb2.UpdateIncidentResponse, _abc.Awaitable[_activity_pb2.UpdateIncidentResponse]]:
-        """Mutes, resolves or reopens an incident."""
+        """Mutes, resolves or reopens an incident, or accepts its data as right."""
 
 def add_ActivityServiceServicer_to_server(servicer: ActivityServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -43,6 +43,8 @@ class _IncidentChangeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Incide
     """The failure came back, a text that failed was published again, or a person opened it again."""
     INCIDENT_CHANGE_DELETED: _IncidentChange.ValueType  # 7
     """It was erased with its last run."""
+    INCIDENT_CHANGE_DATA_ACCEPTED: _IncidentChange.ValueType  # 8
+    """A person said that its runs' data is right. RESOLVED follows, unless it was resolved already."""
 
 class IncidentChange(_IncidentChange, metaclass=_IncidentChangeEnumTypeWrapper):
     """What happened to an incident. Values may be added."""
@@ -63,6 +65,8 @@ INCIDENT_CHANGE_REOPENED: IncidentChange.ValueType  # 6
 """The failure came back, a text that failed was published again, or a person opened it again."""
 INCIDENT_CHANGE_DELETED: IncidentChange.ValueType  # 7
 """It was erased with its last run."""
+INCIDENT_CHANGE_DATA_ACCEPTED: IncidentChange.ValueType  # 8
+"""A person said that its runs' data is right. RESOLVED follows, unless it was resolved already."""
 Global___IncidentChange: _TypeAlias = IncidentChange  # noqa: Y015
 
 class _RerunChange:
