@@ -12,8 +12,9 @@ from workflow_copilot.skyvern.task_v2 import TASK_V2
 from workflow_copilot.store import Tx, deletion, jobs, run_data, runs, workflows
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.paging import PageRequest
+from workflow_copilot.store.runs import RunFilter as RunFilter
 from workflow_copilot.store.runs import StoredRun
-from workflow_copilot.v1.activity_pb2 import Run, RunStatus
+from workflow_copilot.v1.activity_pb2 import Run
 
 
 async def record(resources: Resources, organization: Organization, run: Run) -> None:
@@ -70,9 +71,9 @@ async def delete(resources: Resources, caller: Caller, run_id: str) -> None:
 
 
 async def list_headers(
-    resources: Resources, organization: Organization, workflow_id: str, status: RunStatus.ValueType, page: PageRequest
+    resources: Resources, organization: Organization, wanted: RunFilter, page: PageRequest
 ) -> tuple[list[Run], str]:
-    return await resources.database.read(runs.list_headers, organization.name, workflow_id, status, page)
+    return await resources.database.read(runs.list_headers, organization.name, wanted, page)
 
 
 async def prepare(

@@ -21,6 +21,14 @@ def page(request: Paged) -> PageRequest:
     return PageRequest(request.page_size, request.page_token)
 
 
+def micros(request: Message, field: str) -> int | None:
+    """Read a Timestamp field as microseconds, or return None if it is not set."""
+    try:
+        return getattr(request, field).ToMicroseconds() if request.HasField(field) else None
+    except ValueError:
+        raise invalid(field, "is not a valid time") from None
+
+
 def note(value: str) -> str:
     return within_chars("note", value, MAX_NOTE_CHARS)
 

@@ -34,6 +34,17 @@ class StoredRun:
     fetched: bool
 
 
+@dataclass(frozen=True)
+class RunFilter:
+    """Which runs to list. An empty field leaves none out."""
+
+    workflow_id: str = ""
+    status: int = 0
+    incident_id: str = ""
+    since: int | None = None
+    until: int | None = None
+
+
 def _with_findings(row: Row, message: bytes) -> bytes:
     """Add its incident and anomalies to a serialized Run. Protobuf reads joined messages as one."""
     return b"".join([message, Run(incident_id=row["incident"]).SerializeToString(), row["anomalies"] or b""])
@@ -47,6 +58,12 @@ def _stored(row: Row, message: bytes) -> StoredRun:
     if row["status"] is not None:
         run.activity_status.ParseFromString(row["status"])
     return StoredRun(run, row["content_hash"], bool(row["fetched"]))
+
+
+def time_of(run: Run) -> int | None:
+    """Return when a run ended or else began, in microseconds, or None if it says neither."""
+    known = (getattr(run, name).ToMicroseconds() for name in ("end_time", "start_time") if run.HasField(name))
+    return next(known, None)
 
 
 async def require_workflow(tx: Tx, organization: str, run: Run) -> None:
@@ -80,11 +97,11 @@ async def put(
         await tx.run("DELETE FROM run_chains WHERE organization = $1 AND run_id = $2", *key)
         await run_data.forget(tx, *key)
     sql = """INSERT INTO runs (organization, id, workflow_id, status, to_backfill, fetched, content_hash, header,
-                               create_time, update_time, path_hash, shape_hash, engine_workflow_id)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9, $10, $11, $12)
+                               create_time, update_time, path_hash, shape_hash, engine_workflow_id, run_time)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9, $10, $11, $12, $13)
              ON CONFLICT (organization, id) DO UPDATE
              SET workflow_id = $3, status = $4, to_backfill = $5, fetched = $6, content_hash = $7, header = $8,
-                 update_time = $9, path_hash = $10, shape_hash = $11, engine_workflow_id = $12"""
+                 update_time = $9, path_hash = $10, shape_hash = $11, engine_workflow_id = $12, run_time = $13"""
     await tx.run(
         sql,
         *key,
@@ -97,6 +114,7 @@ async def put(
         now_micros(),
         *kind,
         header.engine_workflow_id or None,
+        time_of(header),
     )
     sql = """INSERT INTO run_bodies (organization, run_id, body) VALUES ($1, $2, $3)
              ON CONFLICT (organization, run_id) DO UPDATE SET body = $3, tested_yaml = NULL"""
@@ -166,14 +184,20 @@ async def get(tx: Tx, organization: str, run_id: str) -> Run:
     return stored.run
 
 
-async def list_headers(
-    tx: Tx, organization: str, workflow_id: str, status: int, page: PageRequest
-) -> tuple[list[Run], str]:
-    column, owner = await workflows.list_filter(tx, organization, workflow_id)
+async def list_headers(tx: Tx, organization: str, wanted: RunFilter, page: PageRequest) -> tuple[list[Run], str]:
+    column, owner = await workflows.list_filter(tx, organization, wanted.workflow_id)
+    values = [owner, wanted.status or None, *page.cursor(LAST, ""), page.limit, wanted.since, wanted.until]
+    of_incident = ""
+    if wanted.incident_id:
+        await incidents.get(tx, organization, wanted.incident_id)
+        of_incident = "AND r.id IN (SELECT run_id FROM run_outcomes WHERE incident_id = $8)"
+        values.append(wanted.incident_id)
     sql = f"""SELECT {_COLUMNS} FROM {_WITH_STATUS}
               WHERE r.{column} = $1 AND r.status = coalesce($2, r.status) AND (r.create_time, r.id) < ($3, $4)
+                AND coalesce(coalesce(r.run_time, r.create_time) >= $6, TRUE)
+                AND coalesce(coalesce(r.run_time, r.create_time) < $7, TRUE) {of_incident}
               ORDER BY r.create_time DESC, r.id DESC LIMIT $5"""
-    rows = await tx.all(sql, owner, status or None, *page.cursor(LAST, ""), page.limit)
+    rows = await tx.all(sql, *values)
     rows, token = page.cut(rows, lambda row: (row["create_time"], row["id"]))
     return [_stored(row, row["header"]).run for row in rows], token
 

@@ -1126,6 +1126,9 @@ class ListRunsRequest(_message.Message):
     STATUS_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    INCIDENT_ID_FIELD_NUMBER: _builtins.int
+    SINCE_FIELD_NUMBER: _builtins.int
+    UNTIL_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
     """If set, limits the call to this workflow."""
     status: Global___RunStatus.ValueType
@@ -1134,6 +1137,18 @@ class ListRunsRequest(_message.Message):
     """The most items to return: 50 by default, and 200 at most."""
     page_token: _builtins.str
     """The next_page_token of the previous page. Empty for the first page."""
+    incident_id: _builtins.str
+    """If set, only this incident's runs are listed."""
+    @_builtins.property
+    def since(self) -> _timestamp_pb2.Timestamp:
+        """If set, only runs that ended at or after this time are listed. A run with no end_time counts by its start_time or,
+        without that, its create_time.
+        """
+
+    @_builtins.property
+    def until(self) -> _timestamp_pb2.Timestamp:
+        """If set, only runs that ended before this time are listed."""
+
     def __init__(
         self,
         *,
@@ -1141,10 +1156,13 @@ class ListRunsRequest(_message.Message):
         status: Global___RunStatus.ValueType = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        incident_id: _builtins.str = ...,
+        since: _timestamp_pb2.Timestamp | None = ...,
+        until: _timestamp_pb2.Timestamp | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["since", b"since", "until", b"until"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["page_size", b"page_size", "page_token", b"page_token", "status", b"status", "workflow_id", b"workflow_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["incident_id", b"incident_id", "page_size", b"page_size", "page_token", b"page_token", "since", b"since", "status", b"status", "until", b"until", "workflow_id", b"workflow_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -73,9 +73,11 @@ class ActivityService:
     async def ListRuns(self, request: pb.ListRunsRequest, caller: Caller) -> pb.ListRunsResponse:
         if request.status not in pb.RunStatus.values():
             raise invalid("status", f"is {request.status}, which is not a RunStatus")
-        found, token = await repository.list_headers(
-            self._resources, caller.organization, request.workflow_id, request.status, fields.page(request)
-        )
+        since, until = fields.micros(request, "since"), fields.micros(request, "until")
+        if since is not None and until is not None and until < since:
+            raise invalid("until", "is before since")
+        wanted = repository.RunFilter(request.workflow_id, request.status, request.incident_id, since, until)
+        found, token = await repository.list_headers(self._resources, caller.organization, wanted, fields.page(request))
         for run in found:
             if len(run.error) > LISTED_CHARS:
                 run.error, run.shortened = clip(run.error, LISTED_CHARS), True

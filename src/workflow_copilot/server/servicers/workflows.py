@@ -58,10 +58,7 @@ class WorkflowService:
         return pb.UpdateWorkflowResponse(workflow=workflow)
 
     async def ListWorkflows(self, request: pb.ListWorkflowsRequest, caller: Caller) -> pb.ListWorkflowsResponse:
-        try:
-            since = request.changed_since.ToMicroseconds()
-        except ValueError:
-            raise invalid("changed_since", "is not a valid time") from None
+        since = fields.micros(request, "changed_since") or 0
         found, token = await self._workflows.list_latest(caller, since, fields.page(request))
         return pb.ListWorkflowsResponse(workflows=found, next_page_token=token)
 

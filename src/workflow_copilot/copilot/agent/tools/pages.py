@@ -8,6 +8,7 @@ from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.llm import section
 from workflow_copilot.runs import chains, page_views, repository
 from workflow_copilot.store.paging import PageRequest
+from workflow_copilot.store.runs import RunFilter
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
 from workflow_copilot.workers.pool import CapExceeded, WorkerDied
 
@@ -59,8 +60,8 @@ async def _chosen_run(turn: TurnContext, run_id: str) -> RunWithPages:
 async def _good_runs(turn: TurnContext) -> tuple[list[RunWithPages], str]:
     """Return a varied few of the workflow's completed real runs that have pages, and why another has none."""
     resources, organization, page = turn.resources, turn.organization, PageRequest(chains.MAX_COMPARED)
-    completed = RunStatus.RUN_STATUS_COMPLETED
-    headers, _ = await repository.list_headers(resources, organization, turn.draft.base.workflow_id, completed, page)
+    completed = RunFilter(turn.draft.base.workflow_id, RunStatus.RUN_STATUS_COMPLETED)
+    headers, _ = await repository.list_headers(resources, organization, completed, page)
     real = [header.run_id for header in headers if not header.copilot_test]
     chosen = await chains.sample(resources, organization, real, COMPARED_RUNS)
     kept = await chains.get(resources, organization, chosen, FETCH_SECONDS)

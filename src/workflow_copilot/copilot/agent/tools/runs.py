@@ -14,6 +14,7 @@ from workflow_copilot.llm import section
 from workflow_copilot.runs import repository, views
 from workflow_copilot.skyvern.client import CREDENTIALS_A_PAGE
 from workflow_copilot.store.paging import PageRequest
+from workflow_copilot.store.runs import RunFilter
 from workflow_copilot.text import one_line, plural
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
 
@@ -30,8 +31,8 @@ class ListRuns(Tool):
 
     async def run(self, turn: TurnContext) -> ToolOutput:
         status = RunStatus.Value(f"RUN_STATUS_{(self.status or 'unspecified').upper()}")
-        workflow_id, page = turn.draft.base.workflow_id, PageRequest(LISTED_RUNS)
-        found, _ = await repository.list_headers(turn.resources, turn.organization, workflow_id, status, page)
+        wanted, page = RunFilter(turn.draft.base.workflow_id, status), PageRequest(LISTED_RUNS)
+        found, _ = await repository.list_headers(turn.resources, turn.organization, wanted, page)
         return ToolOutput(section("runs", "\n".join(map(views.run_line, found)) or "None."), plural(len(found), "run"))
 
 
