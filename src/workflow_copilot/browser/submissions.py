@@ -35,6 +35,8 @@ class Submission(NamedTuple):
     execution: int
     what: str
     """What the block did, in words that follow its name, such as `clicked "Pay"`. They may quote the page."""
+    url: str = ""
+    """The address of the page, if it is known."""
 
 
 def submissions(chain: Chain) -> Iterator[Submission]:
@@ -46,18 +48,19 @@ def submissions(chain: Chain) -> Iterator[Submission]:
             root = parse(page.html)
             for action in page.actions:
                 found = root.xpath(f"//*[@{STAMP}=$stamp]", stamp=action.element)
-                if what := _what_submits(action, found[0] if found else None, following):
-                    yield Submission(page.block, page.execution, what)
+                if what := what_submits(action, found[0] if found else None, following):
+                    yield Submission(page.block, page.execution, what, "" if page.url_is_guess else page.url)
 
 
-def _what_submits(action: Action, element: Element, following: RecordedPage | None) -> str:
+def what_submits(action: Action, element: Element, following: RecordedPage | None) -> str:
+    """Say what an action on an element did, if that may have submitted something, and else nothing."""
     if action.kind == "other":
         return "" if action.value.startswith(_HARMLESS_OTHERS) else action.value
     if action.kind == "press" and _MOVING_KEYS.fullmatch(action.value):
         return ""
     if element is None:
         return f"pressed {quote(action.value)}" if action.kind == "press" else "used an element that was not recorded"
-    form = _form_of(element)
+    form = form_of(element)
     if action.kind == "press":
         button = next(filter(_is_submit, form.iter("button", "input")), None) if form is not None else None
         is_safe = _is_safe_form(form, button, following) if form is not None else _is_search_field(element)
@@ -66,14 +69,14 @@ def _what_submits(action: Action, element: Element, following: RecordedPage | No
     if action.kind != "click" or _is_field(element) or _is_field(control):
         is_sent = form is not None and "submit" in element.get("onchange", "") + element.get("onclick", "")
         return "changed a field that sends its form" if is_sent and not _is_safe_form(form, None, following) else ""
-    if _is_submit(control) and (form := _form_of(control)) is not None:
+    if _is_submit(control) and (form := form_of(control)) is not None:
         is_safe = _is_safe_form(form, control, following)
     else:
         is_safe = _is_link(control) or _is_named_as_safe(control) or _only_shows(control)
     return "" if is_safe else f"clicked {quote(_name_of(control)) if _name_of(control) else 'a control with no name'}"
 
 
-def _form_of(element: Element) -> Element:
+def form_of(element: Element) -> Element:
     named = element.xpath("//form[@id=$id]", id=element.get("form")) if element.get("form") else []
     return next(iter(named or element.xpath("ancestor::form[1]")), None)
 

@@ -35,6 +35,7 @@ MAX_PASSWORD_CHARS = 1000
 TEXT_CHARS = 5000
 """How much of an action's text is kept: far more than is shown, so that a secret at the cut is still recognized."""
 
+FAILED_AT_LINE = "The code failed at line "
 UNFINISHED = ("created", "queued", "running", "paused")
 _ID = re.compile(r"[A-Za-z0-9_-]{1,200}")
 
@@ -234,11 +235,17 @@ def _last_actions(block: Json) -> list[PageAction]:
             status=_clipped(action.get("status")),
             element=clip(page.element_line(element), TEXT_CHARS) if (element := _element(action)) else "",
             text=_shown_text(action),
-            reasoning=_clipped(action.get("reasoning")),
+            reasoning=_clipped(action.get("reasoning")) or _failed_line(action),
             response=_clipped(action.get("response")),
         )
         for action in _actions(block)[-MAX_ACTIONS:]
     ]
+
+
+def _failed_line(action: Json) -> str:
+    """Say at which line code raised an error of its own. Skyvern notes that as a last action that does nothing."""
+    line = as_mapping(action.get("output")).get("code_line") if action.get("action_type") == "null_action" else None
+    return f"{FAILED_AT_LINE}{line}" if type(line) is int else ""
 
 
 def _typed_passwords(blocks: Iterable[Json]) -> list[str]:

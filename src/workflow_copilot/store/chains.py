@@ -35,6 +35,14 @@ async def without_pages(tx: Tx, organization: str, run_ids: list[str]) -> set[st
     return {row["run_id"] for row in await tx.all(sql, organization, run_ids, now_micros() - NONE_MICROS)}
 
 
+async def latest(tx: Tx, organization: str, workflow_id: str, limit: int) -> list[str]:
+    """Return the ids of a workflow's latest runs and tests whose pages are stored, newest first."""
+    sql = """SELECT r.id FROM run_chains c JOIN runs r ON r.organization = c.organization AND r.id = c.run_id
+             WHERE c.organization = $1 AND r.workflow_id = $2 AND c.why_none = ''
+             ORDER BY r.create_time DESC, r.id DESC LIMIT $3"""
+    return [row["id"] for row in await tx.all(sql, organization, workflow_id, limit)]
+
+
 async def latest_tests(tx: Tx, organization: str, workflow_id: str, limit: int) -> list[str]:
     """Return the ids of a workflow's latest tests that have pages, newest first."""
     sql = """SELECT r.id FROM run_chains c JOIN runs r ON r.organization = c.organization AND r.id = c.run_id

@@ -38,6 +38,27 @@ _CLICK_ON_ARGUMENT = re.compile(r"\s*\(?(\w+)\)?\s*=>\s*\1\.click\(\);?\s*")
 _CLICK_ON_SELECTOR = re.compile(
     r"""\s*(?:\(\)\s*=>\s*)?(?P<query>document\.querySelector\((["'])(?P<css>(?:(?!\2)[^\\\n])+)\2\))\.click\(\);?\s*"""
 )
+_REACHES_OUT = re.compile(
+    r"\b(?:fetch|XMLHttpRequest|WebSocket|EventSource|Worker|eval|Function|Reflect|set(?:Timeout|Interval)|postMessage)\b"
+    r"|\b(?:click|submit|requestSubmit|dispatchEvent|sendBeacon)\b|\]\s*(?:\?\.)?\s*[(`]|\]\s*=(?![=>])"
+)
+_CALLED = re.compile(r"(?<![\w$.])([A-Za-z_$][\w$]*)\s*(?:\?\.)?\s*[(`]")
+_DECLARED = re.compile(r"\bfunction\s+([\w$]+)|([\w$]+)\s*=\s*(?:function\b|(?:\([^()]*\)|[\w$]+)\s*=>)")
+_HARMLESS_CALLS = """
+    function async if for while switch catch return typeof of in Number String Boolean Array Set Map URL Date RegExp
+    parseInt parseFloat isNaN decodeURIComponent encodeURIComponent
+"""
+
+
+def only_reads(source: str) -> bool:
+    """Whether a script is sure to leave a live page alone: it uses no property or function that could do more."""
+    try:
+        check_script(source, None)
+    except Unsure:
+        return False
+    code = _without_literals(source)
+    declared = {name for names in _DECLARED.findall(code) for name in names}
+    return not _REACHES_OUT.search(code) and set(_CALLED.findall(code)) <= declared.union(_HARMLESS_CALLS.split())
 
 
 def only_clicks_its_argument(source: str) -> bool:
@@ -56,7 +77,7 @@ def check_script(source: str, argument: Any) -> list[str]:
     Returns the others that it uses and that seem to be keys of its own objects. No element may have those.
     """
     own_keys = set(_OWN_KEY.findall(source + json.dumps(argument, default=str)))
-    code = _LITERAL.sub(lambda found: f".{found[2]}" if found[2] else "[" if found[0] == "[" else '""', source)
+    code = _without_literals(source)
     if word := _NEVER.search(code):
         raise Unsure(f"the script uses {quote(word[1])}, which is not replayed")
     uses = _PROPERTY.findall(_DATA_ATTRIBUTE.sub(".dataset", code))
@@ -66,3 +87,7 @@ def check_script(source: str, argument: Any) -> list[str]:
         if name not in _PROPERTIES and name not in own_keys:
             raise Unsure(f"the script uses {quote(name)}, which may need the page's own scripts or styles")
     return sorted({name for name, _ in uses} - _PROPERTIES)
+
+
+def _without_literals(source: str) -> str:
+    return _LITERAL.sub(lambda found: f".{found[2]}" if found[2] else "[" if found[0] == "[" else '""', source)

@@ -1,0 +1,286 @@
+"""Works out what a run had done, and which of that the published text would do again. This runs in workers.
+
+What it had done is read from its record. The text that ran is simulated beside it, to see that the record is whole and
+to fill in what it lacks, such as the address of a request that timed out. An action in the browser is only a `Suspect`
+here, since recorded pages may yet clear it.
+"""
+
+import ast
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import NamedTuple
+
+from workflow_copilot.incidents.reruns import writes
+from workflow_copilot.incidents.reruns.inputs import input_holds
+from workflow_copilot.incidents.reruns.page_code import read_code
+from workflow_copilot.incidents.reruns.writes import NextWrite, Write
+from workflow_copilot.proof.replay.record import CannotReplay, executions_of
+from workflow_copilot.proof.replay.trials import Baseline, OldNames, Replayer
+from workflow_copilot.runs.record import ENDED, WENT_WRONG, failed_block
+from workflow_copilot.runs.redaction import RunRedactor
+from workflow_copilot.runs.task_steps import folded_blocks
+from workflow_copilot.skyvern.chain_steps import READING
+from workflow_copilot.skyvern.run_json import FAILED_AT_LINE, MAX_ACTIONS
+from workflow_copilot.text import plural
+from workflow_copilot.v1.activity_pb2 import BlockRun, Rerun, RerunHoldReason, Run, RunEffect, RunStatus
+from workflow_copilot.workflow.format.values import as_integer
+from workflow_copilot.workflow.model.parts import Block
+from workflow_copilot.workflow.secrets.redact import parse
+from workflow_copilot.workflow.simulation.steps import Step
+from workflow_copilot.workflow.simulation.variables import cast
+from workflow_copilot.workflow.text import WorkflowText, redactor_for
+from workflow_copilot.workflow.wording import escaped, quote
+
+PHRASE_CHARS = 200
+_BEFORE_ANY_BLOCK = re.compile(r"Setup workflow failed|Failed to initialize [a-z ]{0,20}context")
+_LINE = re.compile(rf"{FAILED_AT_LINE}(\d{{1,6}})")
+
+Try = tuple[bytes, WorkflowText | None]
+"""A try is a serialized Run, with the text that ran if that is known."""
+
+
+class Suspect(NamedTuple):
+    """Something that a block did in the browser, and that counts as a submission unless recorded pages clear it."""
+
+    run_id: str
+    label: str
+    code: str = ""
+    """For page code, all of it. A model-driven block has none, and is judged by its own run's pages."""
+    act: int = -1
+    """The index of the act in that code."""
+    what: str = ""
+    times: int = 1
+
+
+@dataclass
+class Findings:
+    """All that can be said of a run without its pages."""
+
+    rerun: Rerun
+    suspects: list[Suspect] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Published:
+    """The text that the new runs would execute, and the options for judging it."""
+
+    text: WorkflowText
+    safe_blocks: frozenset[str]
+    run_code: bool
+
+
+def find_each(published: Published, jobs: list[list[Try]], deadline: float) -> Iterator[Findings]:
+    """Yield the findings on each job, which is a run's tries, oldest first."""
+    replayer, names = Replayer(deadline, published.run_code), dict[str, OldNames]()
+    for tries in jobs:
+        runs = [(Run.FromString(body), ran) for body, ran in tries]
+        (last, last_text), workflow = runs[-1], published.text.workflow_or_empty
+        findings = Findings(Rerun(run_id=last.run_id))
+        known = redactor_for([published.text, *(ran for _, ran in runs if ran)])
+        inputs = parse(last.inputs_json or "{}")
+        if last.status == RunStatus.RUN_STATUS_COMPLETED and not last.anomalies:
+            description = "It completed, and nothing is known to be wrong with its data."
+            findings.rerun.holds.add(reason=RerunHoldReason.RERUN_HOLD_REASON_WORK_DONE, description=description)
+        findings.rerun.holds.extend(input_holds(last, last_text.workflow_or_empty if last_text else None, workflow))
+        for run, ran in runs:
+            redactor = RunRedactor.of_whole_run(run, known)
+            if ran and ran.text not in names:
+                names[ran.text] = OldNames(ran.workflow_or_empty, workflow)
+            if ran:
+                _Reader(published, replayer, findings, run, ran, names[ran.text], redactor).read(inputs)
+            else:
+                hold_as_incomplete(findings.rerun, run.run_id, "The version that ran is not known")
+        # A lone surrogate is valid JSON, but could not be sent on.
+        shown = json.dumps(redactor.data(inputs), ensure_ascii=False)
+        findings.rerun.inputs_json = shown.encode(errors="replace").decode()
+        yield findings
+
+
+def hold_as_incomplete(rerun: Rerun, run_id: str, why: str) -> None:
+    description = f"{why}, so what {subject(rerun, run_id)} had done cannot be told."
+    rerun.holds.add(reason=RerunHoldReason.RERUN_HOLD_REASON_INCOMPLETE_RECORD, description=description)
+
+
+def subject(rerun: Rerun, run_id: str) -> str:
+    return "the run" if run_id == rerun.run_id else f"the earlier try {quote(run_id)}"
+
+
+@dataclass
+class _Reader:
+    """Reads one try into the findings."""
+
+    published: Published
+    replayer: Replayer
+    findings: Findings
+    run: Run
+    ran: WorkflowText
+    names: OldNames
+    redactor: RunRedactor
+
+    def read(self, inputs: dict[str, object]) -> None:
+        workflow, baseline = self.ran.workflow_or_empty, self._baseline()
+        try:
+            recorded = [execution.recorded for execution in executions_of(self.run, workflow)]
+        except CannotReplay:
+            recorded = folded_blocks(self.run, workflow)
+        steps = baseline.trial.steps[: baseline.trial.simulation.certain_steps] if baseline else []
+        strays = [one.label for one, step in zip(recorded, steps, strict=False) if one.label != step.label]
+        if gap := self._gap(recorded, strays):
+            hold_as_incomplete(self.findings.rerun, self.run.run_id, gap)
+        made: dict[Block, list[Write]] = {}
+        suspects: Counter[Suspect] = Counter()
+        for number, one in enumerate(recorded):
+            if (block := workflow.by_label.get(one.label)) is None:
+                continue
+            if write := writes.write_of(block, one, steps[number] if number < len(steps) and not strays else None):
+                made.setdefault(block, []).append(write)
+            if not self._is_safe(block) and writes.acts_in_browser(block):
+                suspects.update(self._suspects(block, one))
+        self.findings.suspects += [suspect._replace(times=count) for suspect, count in suspects.items()]
+        ahead = self._next_writes(made, baseline, inputs) if made else []
+        for block, own in made.items():
+            self._add_effect(block, own, None if self._is_safe(block) else self._repeat_of(block, own, ahead))
+
+    def _baseline(self) -> Baseline | None:
+        ended = Run()
+        ended.CopyFrom(self.run)
+        ended.status = RunStatus.RUN_STATUS_FAILED  # A run that was cut short can be followed as far as it came.
+        try:
+            return self.replayer.baseline(ended, self.ran, confirm=False)
+        except CannotReplay:
+            return None
+
+    def _gap(self, recorded: list[BlockRun], strays: list[str]) -> str:
+        """Say why the record may lack something that the run did, or return ""."""
+        run, workflow = self.run, self.ran.workflow_or_empty
+        if run.shortened:
+            return "The record was cut to fit the store"
+        if run.status not in ENDED:
+            return "The run has not ended"
+        if not workflow.blocks:
+            return "The version that ran cannot be read"
+        if unknown := [one.label for one in recorded if one.label not in workflow.by_label]:
+            return f"The version that ran has no block {quote(self._show(unknown[0]))}"
+        if not any(writes.can_change_things(block) and not self._is_safe(block) for block in workflow.blocks):
+            return ""
+        if workflow.definition.data.get("retry_policy"):
+            return "The workflow has a retry_policy, and the record has only the last attempt"
+        if strays:
+            return f"The record leaves the path of the version that ran at {quote(strays[0])}"
+        if any(one.status == RunStatus.RUN_STATUS_UNSPECIFIED for one in recorded):
+            return "The record does not say how each block ended"
+        is_from_outside = recorded and run.status in (RunStatus.RUN_STATUS_TIMED_OUT, RunStatus.RUN_STATUS_CANCELLED)
+        has_its_end = any(one.status in (*WENT_WRONG, RunStatus.RUN_STATUS_RUNNING) for one in recorded)
+        is_completed = recorded and run.status == RunStatus.RUN_STATUS_COMPLETED
+        if not (is_from_outside or has_its_end or is_completed or _BEFORE_ANY_BLOCK.match(run.error)):
+            return "The record does not have the block in which the run ended"
+        return ""
+
+    def _is_safe(self, block: Block) -> bool:
+        safe = self.published.safe_blocks
+        return block.label in safe or block.label in map(self.names.label, safe)
+
+    # The browser
+
+    def _suspects(self, block: Block, recorded: BlockRun) -> Iterator[Suspect]:
+        run, has_failed = self.run, recorded.status in (RunStatus.RUN_STATUS_FAILED, RunStatus.RUN_STATUS_TERMINATED)
+        if has_failed and writes.NEVER_BEGAN.match(recorded.failure_reason):
+            return
+        # A run keeps the last actions of the block that ended it.
+        has_actions = has_failed and bool(run.page.actions or run.page.url) and recorded == failed_block(run)
+        if block.type != "code":
+            is_only_try = not (as_integer(block.data.get("max_retries")) or run.with_scripts or block.type == "task_v2")
+            has_acted = len(run.page.actions) >= MAX_ACTIONS or any(
+                action.action_type not in READING for action in run.page.actions
+            )
+            if not (has_actions and is_only_try and not has_acted):
+                yield Suspect(run.run_id, block.label)
+            return
+        text, settings = block.text("code"), self.ran.workflow_or_empty.outermost
+        if (code := read_code(text)) is None:
+            yield Suspect(run.run_id, block.label, text, what="ran code whose templates hide what it does")
+        elif block.text("prompt") and settings.flag("enable_self_healing"):
+            yield Suspect(run.run_id, block.label, text, what="ran code that Skyvern's model may have finished")
+        else:
+            line = _LINE.fullmatch(run.page.actions[-1].reasoning) if has_actions and run.page.actions else None
+            reached = code.reached(recorded.failure_reason, int(line[1]) if line else 0) if has_failed else code.acts
+            for index, act in enumerate(code.acts):
+                if act.may_submit and act in reached:
+                    what = f"may have run `{self._show(ast.unparse(act.node))}` (line {act.node.lineno})"
+                    yield Suspect(run.run_id, block.label, text, index, what)
+
+    # Other writes
+
+    def _next_writes(
+        self, made: dict[Block, list[Write]], baseline: Baseline | None, inputs: dict[str, object]
+    ) -> list[NextWrite]:
+        workflow = self.published.text.workflow_or_empty
+        if self.published.text.errors_except_form:
+            return writes.possible_writes(workflow)
+        try:
+            given = {one.key: cast(one, inputs.get(one.key)) for one in workflow.parameters if one.type == "workflow"}
+        except ValueError:
+            return writes.possible_writes(workflow)
+        written = {write.target for own in made.values() for write in own}
+        exchanges, seconds = baseline.exchanges if baseline else [], max(self.replayer.seconds_left, 0)
+        return writes.next_writes(
+            workflow, given, exchanges, written, run_code=self.published.run_code, seconds=seconds
+        )
+
+    def _repeat_of(self, block: Block, own: list[Write], ahead: list[NextWrite]) -> str | None:
+        """Say how a new run repeats a block's writes, or return None if it does not."""
+        targets, old = {write.target for write in own}, self.ran.workflow_or_empty.by_label
+        for one in ahead:
+            is_same_block = self.names.label(one.block.label) == block.label
+            if is_same_block or any(map(one.target.may_be, targets)):
+                where = "" if one.block.label == block.label else f", in {quote(one.block.label)}"
+                return f"A new run {'would' if one.is_certain else 'may'} do that again{where}."
+        for one in ahead:
+            before = old.get(self.names.label(one.block.label))
+            is_new = before is None or writes.behaviour(before) != writes.behaviour(one.block)
+            if is_new and one.block.label not in self.published.safe_blocks:
+                return f"A new run may do that again in {quote(one.block.label)}, which is new or has changed."
+        return None
+
+    def _add_effect(self, block: Block, own: list[Write], repeat: str | None) -> None:
+        rerun, unsure = self.findings.rerun, sum(not write.is_certain for write in own)
+        others = len({write.target for write in own}) - 1
+        what = self._show(str(own[0].target)) + (f" and {others:,} more like it" if others else "")
+        earlier = "" if self.run.run_id == rerun.run_id else self.run.run_id
+        rerun.effects.append(
+            RunEffect(
+                block_label=block.label,
+                description=what + self._items(own),
+                count=len(own),
+                uncertain=bool(unsure),
+                repeated=repeat is not None,
+                run_id=earlier,
+            )
+        )
+        if repeat:
+            sent = "may have sent" if unsure == len(own) else "sent"
+            times = self._items(own) or (f", {plural(len(own), 'time')}" if len(own) > 1 else "")
+            doubt = f" It is not known whether {unsure:,} of them took effect." if 0 < unsure < len(own) else ""
+            rerun.holds.add(
+                reason=RerunHoldReason.RERUN_HOLD_REASON_REPEATS_WRITE,
+                block_label=block.label,
+                description=f"In {subject(rerun, self.run.run_id)}, {block} {sent} {what}{times}.{doubt} {repeat}",
+            )
+
+    def _items(self, own: list[Write]) -> str:
+        """Say for which items of a loop these writes were made, as in ", for 3 of 10 items (1 to 3: 17, 18, 19)"."""
+        steps: list[Step] = [write.step for write in own if write.step and len(write.step.passes) == 1]
+        if len(steps) < len(own) or not (items := steps[0].loop and steps[0].loop.loop_values):
+            return ""
+        numbers = [step.passes[0] + 1 for step in steps]
+        runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
+        ranges = ", ".join(f"{run[0]} to {run[-1]}" if run[1:] else str(run[0]) for run in runs)
+        values = self.redactor.show_data(json.dumps([items[n - 1] for n in numbers], default=str), PHRASE_CHARS)
+        return f", for {len(steps):,} of {plural(len(items), 'item')} (number {self._show(ranges)}: {escaped(values)})"
+
+    def _show(self, text: str) -> str:
+        return escaped(self.redactor.show(text, PHRASE_CHARS))
