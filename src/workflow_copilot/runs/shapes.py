@@ -17,7 +17,7 @@ from workflow_copilot.workflow.secrets.redact import parse
 MAX_DEPTH = 8
 
 _TYPES = {dict: "object", list: "list", str: "text", int: "number", float: "number", bool: "boolean"}
-_ID_AS_KEY = re.compile(r"\d{3}|^\d|@")
+ID_AS_KEY = re.compile(r"\d{3}|^\d|@")
 
 Path = tuple[str, ...]
 """The keys that lead to a value. "[]" stands for any item of a list, and "*" for a key that looks like an id."""
@@ -41,7 +41,7 @@ class Shape:
                 self.add(item, (*path, "[]"))
         elif isinstance(value, dict) and len(path) < MAX_DEPTH:
             for key, item in islice(value.items(), self._max_fields):
-                self.add(item, (*path, "*" if _ID_AS_KEY.search(key) else key))
+                self.add(item, (*path, "*" if ID_AS_KEY.search(key) else key))
 
     def missing_from(self, other: "Shape") -> list[Path]:
         """List the outermost fields that are always present in this shape and never in `other`.

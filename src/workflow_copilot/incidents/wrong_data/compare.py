@@ -1,0 +1,202 @@
+"""Compares one field of a run with what is usual for it, and gives each oddity its chance in a good run."""
+
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from workflow_copilot.v1.activity_pb2 import AnomalyKind
+
+from .columns import AS, ASKED, COPY, EMPTY, FAILED, HEADING, IS, PLACEHOLDER, SAME, TWICE, WORDS_FIRST, Column
+from .forms import CODE, NUMBER, RIVALS, TEXT, WORDS_AND_DIGITS
+from .usual import ALL, FILLED, Usual, among
+
+MIN_RUNS = 10
+"""Nothing is said about a field that fewer good runs have had."""
+
+FEW_ROWS, NO_ROWS, LARGER, SMALLER, SAME_FILE, SWAPPED = "few", "none", "larger", "smaller", "same file", "swapped"
+"""What can be odd, besides how many values have a trait."""
+
+MOVED_FIELD = AnomalyKind.ANOMALY_KIND_MOVED_FIELD
+EMPTY_FIELD = AnomalyKind.ANOMALY_KIND_EMPTY_FIELD
+NOT_A_VALUE = AnomalyKind.ANOMALY_KIND_NOT_A_VALUE
+OTHER_FORMAT = AnomalyKind.ANOMALY_KIND_OTHER_FORMAT
+REPEATED_VALUE = AnomalyKind.ANOMALY_KIND_REPEATED_VALUE
+TOO_FEW_ROWS = AnomalyKind.ANOMALY_KIND_TOO_FEW_ROWS
+IGNORED_FAILURE = AnomalyKind.ANOMALY_KIND_IGNORED_FAILURE
+
+_TRAITS = {
+    FAILED: (IGNORED_FAILURE, 0.005),
+    HEADING: (NOT_A_VALUE, 0.001),
+    WORDS_FIRST: (NOT_A_VALUE, 0.03),
+    PLACEHOLDER: (NOT_A_VALUE, 0.1),
+    EMPTY: (EMPTY_FIELD, 0.5),
+    SAME: (REPEATED_VALUE, 0.1),
+    TWICE: (REPEATED_VALUE, 0.1),
+    COPY: (MOVED_FIELD, 0.1),
+}
+"""The kind of each trait, and the prior chance that a field which has not yet shown it ever does in a good run."""
+_NEW_FAMILY, _NEW_FORM = 0.05, 0.3
+_SUDDEN, _GRADUAL = 0.005, 0.1
+"""The prior chances that good data changes for whole runs: in a way that takes an event, or only drift."""
+_WHOLE, _FRACTION = f"{AS}{NUMBER} 9", f"{AS}{NUMBER} 9.99"
+_LEAST_SHARE = 0.15
+_LEAST_BITS = 4.5
+"""Numbers count as being on another scale if they are this many doublings off. One more digit is 3.3, and two 6.6."""
+
+
+@dataclass(slots=True)
+class Deviation:
+    """One way in which a field differs from what is usual."""
+
+    kind: AnomalyKind.ValueType
+    field_id: str
+    trait: str
+    chance: float
+    """That of this field being as odd in a good run, if the data has not changed."""
+    floor: float
+    """The chance that good data has changed in this way. No number of rows makes a run less likely than this."""
+    is_new: bool = False
+    """Whether no good run has had the trait, and this one has it throughout, or where it tells."""
+    count: float = 0
+    among: float = 0
+    usual: float = 0
+    """The usual share of the trait, or number of rows."""
+    other_id: str = ""
+    """The field whose values this one seems to hold."""
+    is_weak: bool = False
+    """Whether it counts only if another field bears it out."""
+    # The rest is filled in only for a run that stands out.
+    block_label: str = ""
+    name: str = ""
+    usual_form: str = ""
+    usual_example: str = ""
+    fault: str = ""
+
+    @property
+    def key(self) -> str:
+        """What is odd and where, in the same words for each run."""
+        return f"{self.field_id} {self.trait}"
+
+    @property
+    def could_be_meant(self) -> bool:
+        """Whether an edit of the block may well have had this in mind."""
+        return self.kind == OTHER_FORMAT or self.trait == FEW_ROWS
+
+
+def deviations_of(field_id: str, column: Column, usual: Usual, settings: Collection[str]) -> Iterator[Deviation]:
+    """Yield what is odd about a field, however slightly."""
+    if usual.rows and (fewer := _fewer_rows(field_id, column, usual, settings)):
+        yield fewer
+    for trait, count in column.traits.items():
+        tally, runs = usual.traits.get(trait), usual.runs_for(trait)
+        if runs < MIN_RUNS or (tally and tally[1] > 0.7 * runs):
+            continue
+        if trait in _TRAITS:
+            found = _more_often(field_id, trait, count, among(column, trait), usual)
+        elif tally and tally[0] > 1 and tally[1] > 0.02 * runs:
+            continue  # It is one of the field's formats.
+        elif trait in RIVALS:
+            found = _other_style(field_id, trait, column, usual)
+        else:
+            found = _other_form(field_id, trait, column, usual) if trait.startswith((IS, AS)) else None
+        if found:
+            yield found
+    if column.scale is not None and (rescaled := _other_scale(field_id, column.scale, column, usual)):
+        yield rescaled
+
+
+def _more_often(field_id: str, trait: str, count: int, values: int, usual: Usual) -> Deviation | None:
+    share, usual_share, is_new = count / values, usual.share(trait), trait not in usual.traits
+    kind, prior = _TRAITS[trait]
+    tells_alone = is_new and trait in (FAILED, HEADING, WORDS_FIRST, PLACEHOLDER)
+    if not tells_alone and share < min(_LEAST_SHARE + 2 * usual_share, 1):
+        return None
+    floor = _SUDDEN
+    if kind == REPEATED_VALUE:
+        runs, total, _ = usual.bases[FILLED]
+        is_unique = usual.share(TWICE) < 0.05 and values < 3 * total / runs  # More values repeat more by chance.
+        if not ((is_unique and share >= 0.4 and count > 1) or (trait == SAME and share >= 0.9)):
+            return None
+        floor += usual_share  # The fewer values a field has, the likelier is a run with only one.
+    elif trait == COPY:  # Every row has it or none does.
+        count = values = 1
+    elif trait == EMPTY and (rows := usual.rows.get("")):
+        if rows.low < 2 and rows.variance > 0.1:  # A list that is sometimes short will sometimes be empty.
+            return None
+        kind = TOO_FEW_ROWS
+    chance = usual.chance_of(trait, count, values) * (prior if is_new else 1)
+    tells = is_new and (share >= 0.5 or trait in (HEADING, WORDS_FIRST))
+    return Deviation(kind, field_id, trait, chance, floor / (usual.runs + 1), tells, count, values, usual_share)
+
+
+def _other_form(field_id: str, trait: str, column: Column, usual: Usual) -> Deviation | None:
+    count, runs, is_new = column.traits[trait], usual.runs_for(trait), trait not in usual.traits
+    family, _, form = trait[len(IS) :].partition(" ")
+    if count < _LEAST_SHARE * column.filled or (form and usual.share(IS + family) <= 0.02):
+        return None
+    group = f"{AS}{family} " if form else IS
+    known = sum(one.startswith(group) and one != trait for one in usual.traits)
+    if not known:
+        return None
+    prior, floor, is_weak = _NEW_FORM if form else _NEW_FAMILY, _SUDDEN, False
+    # Dates and numerals keep to a convention. Words, codes and fractions change as the data does.
+    if form and family in (TEXT, CODE, NUMBER):
+        is_throughout = count >= 0.8 * column.filled and _distinct(column) >= 4
+        floor, is_weak = _GRADUAL, known > 1 or (not is_throughout and (family == NUMBER or form == WORDS_AND_DIGITS))
+    elif not form and known > 1 and {family, usual.family} <= {TEXT, CODE}:
+        floor, is_weak = _GRADUAL, True
+    chance = usual.chance_of(trait, count, column.filled) * (prior if is_new else 1)
+    tells = is_new and count >= column.filled / 2
+    return Deviation(
+        OTHER_FORMAT, field_id, trait, chance, floor / (runs + 1), tells, count, column.filled, is_weak=is_weak
+    )
+
+
+def _distinct(column: Column) -> int:
+    return column.filled - column.traits.get(TWICE, 0)
+
+
+def _other_style(field_id: str, style: str, column: Column, usual: Usual) -> Deviation | None:
+    runs = usual.runs_with(RIVALS[style])
+    if runs < 3 or style in usual.traits or column.traits.get(RIVALS[style], 0) > column.traits[style]:
+        return None
+    count = column.traits[style]
+    return Deviation(OTHER_FORMAT, field_id, style, 0, _SUDDEN / (runs + 1), True, count, column.filled)
+
+
+def _other_scale(field_id: str, scale: float, column: Column, usual: Usual) -> Deviation | None:
+    before = usual.scale
+    if not before or before.runs < MIN_RUNS or abs(scale - before.mean) < _LEAST_BITS - 1:
+        return None
+    runs, _, inverses = usual.bases[FILLED]
+    spread = max(1, runs / inverses / column.filled)  # The mean of fewer values varies more.
+    trait, chance = LARGER if scale > before.mean else SMALLER, before.chance_of(scale, 0.1, spread)
+    if trait == LARGER and _WHOLE in column.traits and _FRACTION not in column.traits and usual.share(_FRACTION) > 0.5:
+        chance *= usual.chance_of(_WHOLE, column.filled, column.filled)  # Cents have no fractions.
+    elif abs(scale - before.mean) < _LEAST_BITS or before.low - 1 <= scale <= before.high + 1:
+        return None
+    floor = (_SUDDEN if _distinct(column) > 2 else _GRADUAL) / (runs + 1)
+    return Deviation(OTHER_FORMAT, field_id, trait, chance, floor, count=2 ** min(abs(scale - before.mean), 60))
+
+
+def _fewer_rows(field_id: str, column: Column, usual: Usual, settings: Collection[str]) -> Deviation | None:
+    rows, before = rows_of(column, usual), usual.rows[""]
+    if rows is None or before.runs < MIN_RUNS or ASKED in column.traits:
+        return None
+    for setting in settings:  # An input that decides the size lets the run be compared with its like.
+        alike = usual.rows.get(setting)
+        if alike and alike.runs >= MIN_RUNS / 2 and alike.variance < before.variance / 4:
+            before = alike
+    typical, least = before.mean**2, before.low**2
+    if not least or rows > least / 2 or (rows and (rows > typical / 3 or typical < 5)) or typical < 2:
+        return None
+    # The roots of counts are close to normal. One row more makes it the chance of this many or fewer.
+    chance = before.chance_of(min(math.sqrt(rows + 1), before.mean), 0.1)
+    floor = _SUDDEN / (usual.bases[ALL][0] + 1)
+    trait, is_new = FEW_ROWS if rows else NO_ROWS, 4 * max(rows, 1) <= least
+    return Deviation(TOO_FEW_ROWS, field_id, trait, chance, floor, is_new, rows, usual=typical)
+
+
+def rows_of(column: Column, usual: Usual) -> float | None:
+    """Return a field's number of rows, which is 0 if nothing stands where its list does in other runs."""
+    return 0 if column.rows is None and usual.rows and column.traits.get(EMPTY) == column.count else column.rows

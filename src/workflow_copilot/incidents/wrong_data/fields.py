@@ -1,0 +1,139 @@
+"""Finds the fields in a block's outputs, and gathers each one's values from all rows and all passes of a loop."""
+
+import re
+import zlib
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
+
+from workflow_copilot.runs.shapes import ID_AS_KEY, MAX_DEPTH
+from workflow_copilot.workflow.secrets.redact import parse
+
+from . import columns
+from .columns import Reading
+
+MAX_VALUES = 48
+MAX_KEYS = 60
+ROOT = "0"
+
+_PLAIN_KEY = re.compile(r"[a-z_][A-Za-z0-9_]{0,39}")
+_SKYVERNS_OWN = re.compile(r"downloaded_file_(urls|artifact_ids)|(task|workflow)_screenshot(s|_artifact_ids)")
+_DATA_IN = {
+    ("task_id", "extracted_information"): ("extracted_information", "downloaded_files"),
+    ("status_code", "body"): ("body", "request_body", "request_url"),
+    ("status_code", "response_body"): ("response_body", "request_body", "request_url"),
+    ("checksum", "url"): ("checksum", "filename", "file_size"),
+    ("workflow_run_id", "status"): ("outputs",),
+}
+"""The keys that hold data in a result of Skyvern's, by two keys that identify it. The rest is Skyvern's own."""
+
+T = TypeVar("T")
+
+
+class Field(NamedTuple):
+    id: str
+    """A short hash of the path."""
+    path: str
+    key: str
+    reading: Reading
+
+
+class _Found(NamedTuple):
+    key: str
+    step: str
+    values: list[Any]
+    is_name: bool = True
+    """False if the key may be data, such as a customer's name."""
+
+
+def sample(items: Sequence[T], most: int = MAX_VALUES) -> list[T]:
+    """Pick items from all over a sequence, the first included. Steps of the golden ratio match no period in it."""
+    if len(items) <= most:
+        return list(items)
+    return [items[at] for at in sorted({int(step * 0.6180339887 % 1 * len(items)) for step in range(most)})]
+
+
+def fields_of(outputs: list[Any], most: int) -> list[Field]:
+    """List at most so many fields of a block's outputs, outermost first."""
+    fields = [Field(ROOT, "", "", columns.read(outputs, ""))]
+    pending = deque([(fields[0], 0, True)])
+    while pending:
+        parent, depth, is_named = pending.popleft()
+        children = list(_children(parent)) if depth < MAX_DEPTH else []
+        if len(fields) + len(children) > most:
+            parent.reading.column.records = 0  # So those that were not read do not count as missing.
+        siblings = {}
+        for key, step, values, is_name in children[: most - len(fields)]:
+            path = parent.path + step
+            values = [_unwrapped(one) if type(one) is str and one[:1] in "{[" else one for one in values]
+            field = Field(_id_of(path), path.removeprefix("."), key, columns.read(values, key))
+            column = field.reading.column
+            column.parent, column.name = parent.id, field.path[:200] if is_named and is_name else ""
+            fields.append(field)
+            if step not in ("[]", ".*"):
+                siblings[field.id] = field.reading
+            if not {list, dict}.isdisjoint(map(type, values)):
+                pending.append((field, depth + 1, is_named and is_name))
+        if len(siblings) > 1:
+            columns.relate(siblings)
+    return fields
+
+
+def is_item(field_id: str) -> bool:
+    """Tell whether a field stands for all items of a list or table, so that a run can lack it with nothing missing."""
+    return field_id.endswith("*")
+
+
+def _id_of(path: str) -> str:
+    return f"{zlib.crc32(path.encode(errors='replace')) >> 8:x}{'*' if path.endswith(('[]', '.*')) else ''}"
+
+
+def _unwrapped(text: str) -> Any:
+    return parse(text) if text else text
+
+
+def _children(parent: Field) -> Iterator[_Found]:
+    column, values = parent.reading.column, parent.reading.values
+    lists = [one for one in values if type(one) is list]
+    if lists and is_item(parent.id) and all(len(one) <= MAX_KEYS and dict not in map(type, one) for one in lists):
+        # A list of lists is a table whose columns have numbers.
+        column.records = len(rows := [one for one in lists if one])
+        for at in range(max(map(len, lists))):
+            yield _Found("", f"[{at}]", [row[at] if at < len(row) else None for row in rows])
+        return
+    if lists:
+        column.rows = sum(map(len, lists)) / len(lists)
+        if items := sample([item for one in lists for item in sample(one)]):
+            yield _Found(parent.key, "[]", items)
+    if not (objects := [one for one in values if type(one) is dict and one]):
+        return
+    if _is_table(objects):
+        column.rows = sum(map(len, objects)) / len(objects)
+        yield _Found("", ".*", sample([item for one in objects for item in sample(list(one.values()))]))
+        return
+    keys = dict.fromkeys(key for one in objects for key in islice(one, MAX_KEYS))
+    column.records = len(objects) if max(map(len, objects)) <= MAX_KEYS else 0
+    wanted = next((data for (one, other), data in _DATA_IN.items() if one in keys and other in keys), None)
+    for key in keys:
+        if key in wanted if wanted else not _SKYVERNS_OWN.fullmatch(key):
+            is_shared = len(objects) > 2 and all(key in one for one in objects)
+            is_name = bool(_PLAIN_KEY.fullmatch(key) or (is_shared and key.isprintable())) and not ID_AS_KEY.search(key)
+            yield _Found(key, f".{key}", [one.get(key) for one in objects], is_name)
+
+
+def _is_table(objects: list[dict[str, Any]]) -> bool:
+    """Tell whether the keys of some objects are data, such as ids or people's names, rather than names of fields."""
+    first = objects[0]
+    keys, items = list(islice(first, 16)), list(islice(first.values(), 16))
+    if ID_AS_KEY.search(keys[-1]) and 2 * sum(bool(ID_AS_KEY.search(key)) for key in keys) > len(keys):
+        return True
+    if len(objects) > 1 and objects[-1].keys() == first.keys():
+        return False
+    kinds = {float if type(item) is int else type(item) for item in items}
+    if len(kinds) > 1:
+        return False
+    is_plain = all(map(_PLAIN_KEY.fullmatch, keys))
+    if kinds == {dict} and all(item.keys() == items[0].keys() for item in items):
+        return len(keys) > 2 or not is_plain
+    return len(first) > (MAX_KEYS if is_plain else 12 if kinds == {str} else 3)
