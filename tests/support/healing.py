@@ -5,11 +5,23 @@ from unittest import mock
 from tests.support import portal
 from tests.support.page_replay import code, with_fallback
 from tests.support.portal import INVOICES, PASSWORD, WORKFLOW, PortalAccount, RecordedRun
+from tests.support.replay import changed
 from tests.support.skyvern import ago, entry
 from workflow_copilot.workflow import load
 
-WITH_FALLBACK = with_fallback(code())
 TIMEOUT = 'Failed to execute code block. Locator.click: Timeout 30000ms exceeded, waiting for get_by_role("button")'
+
+
+def guarded(block):
+    """The code with its fallback, which also takes over if the failure leaves an output, as a timeout does."""
+    failed = "(fast_output is not mapping or 'failure_reason' in fast_output)"
+    replacements = {
+        "not (fast_output | default(none))": failed,
+        "fast_output | default(none) or read_output.extracted_information": (
+            f"read_output.extracted_information if {failed} else fast_output"
+        ),
+    }
+    return changed(with_fallback(block), replacements)
 
 
 def by_model(number="INV-1002", changes=None):
@@ -50,7 +62,7 @@ class HealingAccount(PortalAccount):
         account = await cls.of(service, skyvern, WORKFLOW)
         account.minutes_ago = 1000
         await account.runs(*by_model)
-        skyvern.save(load(WITH_FALLBACK), account.skyvern_id)
+        skyvern.save(load(guarded(code())), account.skyvern_id)
         await account.import_workflow(account.skyvern_id)
         return account
 

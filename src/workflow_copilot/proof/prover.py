@@ -3,13 +3,15 @@
 import asyncio
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from workflow_copilot.proof.batches import run_in_batches
 from workflow_copilot.proof.cases.saved import RebasedCases, WorkflowCases, redacted_cases
 from workflow_copilot.proof.pages.sample import PageProof
 from workflow_copilot.proof.replay.judging import Candidate, judge_each, stopped
-from workflow_copilot.proof.report import make_report
+from workflow_copilot.proof.replay.wrong_data import usual_data
+from workflow_copilot.proof.report import CHANGED, SAME, make_report
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import runs
 from workflow_copilot.v1.replay_pb2 import ReplayReport, RunReplay
@@ -50,6 +52,11 @@ async def replay_runs(
     base = None if base_text is None else resources.text(organization, base_text)
     candidate = Candidate(resources.text(organization, text), base, settings.simulate_code, masked)
     verdicts, stopped_early = await _judge_runs(resources, organization, candidate, run_ids)
+    if wrong := [verdict for verdict in verdicts if verdict.wrong_data and verdict.verdict != SAME]:
+        # Only now is it worth learning what right data looks like.
+        candidate = replace(candidate, usual_data=await usual_data(resources, organization, workflow_id))
+        changed = [verdict.run_id for verdict in wrong if verdict.verdict == CHANGED]
+        verdicts += (await _judge_runs(resources, organization, candidate, changed))[0]
     by_id = {verdict.run_id: verdict for verdict in verdicts}
     pages = PageProof(
         resources, organization, workflow_id, candidate, {one: by_id[one] for one in run_ids if one in by_id}

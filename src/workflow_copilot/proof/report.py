@@ -27,6 +27,11 @@ _WHY_EXCLUDED = {
     ExclusionReason.EXCLUSION_REASON_SITE_CHANGED: "from before the site changed",
     ExclusionReason.EXCLUSION_REASON_OTHER_DRAFT: "of another draft",
 }
+_OF_WRONG_DATA = {
+    SAME: "the data of {} is still wrong",
+    CHANGED: "changes {} with wrong data, with no proof that it is now right",
+    FIXED: "fixes the data of {}",
+}
 _WORST_FIRST = [BROKEN, CHANGED, UNKNOWN, FIXED, SAME]
 _NAMED_BLOCKS = 3
 _NAMED_ASSUMPTIONS = 3
@@ -63,7 +68,7 @@ def make_report(
     )
     clauses = [
         *_harm_clauses(report),
-        *_failing_case_clauses(cases),
+        *_failing_case_clauses([case for case in cases if not case.site_changed]),
         *_other_clauses(report, len(verdicts), why_no_pages),
         *_passing_case_clauses(cases),
         *_assumption_clauses(report),
@@ -79,7 +84,8 @@ def is_empty(report: ReplayReport) -> bool:
 
 def tried_on_pages(report: ReplayReport) -> set[str]:
     """Find the labels of the changed code blocks that, on some run's pages, did what that run did."""
-    passed = (run for run in report.runs if run.verdict in (SAME, FIXED, CHANGED) and not _harm(run))
+    standards = (run for run in report.runs if run.verdict == FIXED or not run.wrong_data)
+    passed = (run for run in standards if run.verdict in (SAME, FIXED, CHANGED) and not _harm(run))
     return {label for run in passed for label in run.pages.block_labels}
 
 
@@ -118,7 +124,8 @@ def refusals(report: ReplayReport, *, strict: bool, refuse_broken: bool) -> Iter
     only if `strict`. With `refuse_broken`, every BROKEN run and every case that does not pass counts.
     """
     summary, harmed = f"Its replay: {report.summary}", list(filter(_is_harmed, report.runs))
-    if lines := case_lines(case for case in report.cases if refuse_broken or not (case.needs_browser or case.stopped)):
+    counted = (case for case in report.cases if not case.site_changed)
+    if lines := case_lines(case for case in counted if refuse_broken or not (case.needs_browser or case.stopped)):
         yield RefusalKind.REFUSAL_KIND_FAILING_CASE, f"Its cases do not all pass. {lines[0]}"
     if any(run.verdict == BROKEN for run in harmed) or (refuse_broken and report.broken_count):
         yield RefusalKind.REFUSAL_KIND_BROKEN_RUN, f"It breaks a run that completed. {summary}"
@@ -143,7 +150,7 @@ def _is_harmed(run: RunReplay) -> bool:
 
 def is_broken_case(result: CaseResult) -> bool:
     """Whether a case does not pass, and either passed before this change or is added by it."""
-    return result.verdict != PASSED and (result.passed_before or result.added)
+    return result.verdict != PASSED and (result.passed_before or result.added) and not result.site_changed
 
 
 # The report in words
@@ -156,7 +163,7 @@ def what_it_broke(report: ReplayReport) -> list[str]:
 
 def details(report: ReplayReport) -> list[str]:
     """Write the lines that go under the summary: cases that do not pass, and then runs, the worst first."""
-    told = [run for run in report.runs if run.verdict != SAME or run.assumptions]
+    told = [run for run in report.runs if run.verdict != SAME or run.assumptions or run.wrong_data]
     runs = _run_lines(run for run in told if not (_lacks_pages(run) and _pages_decided(report)))
     return case_lines(report.cases) + runs + _run_lines(run for run in report.excluded_runs if run.verdict != SAME)
 
@@ -174,7 +181,8 @@ def _other_clauses(report: ReplayReport, judged: int, why_no_pages: str) -> Iter
     covered = f"covered {judged:,} of {plural(report.stored_run_count, 'run')}"
     if report.stopped_early:
         yield f"stopped at a limit, having {covered}"
-    if changed := [run for run in report.runs if run.verdict == CHANGED and not _harm(run)]:
+    wrong, others = ([run for run in report.runs if run.wrong_data is wanted] for wanted in (True, False))
+    if changed := [run for run in others if run.verdict == CHANGED and not _harm(run)]:
         yield f"changes {len(changed):,}{_at(run.block_label for run in changed)}"
     # Beside what the pages showed, the many runs whose pages were not used are only a footnote.
     without_pages = sum(map(_lacks_pages, report.runs)) if _pages_decided(report) else 0
@@ -185,14 +193,19 @@ def _other_clauses(report: ReplayReport, judged: int, why_no_pages: str) -> Iter
     # Without this, a right selector and a guess would have the same summary.
     at_failures = (run.difference for run in report.runs if run.pages.source == PageSource.PAGE_SOURCE_FAILURE)
     yield from map(_as_clause, dict.fromkeys(filter(None, at_failures)))
-    good = [run for run in report.runs if run.verdict == SAME and run.completed]
-    if failed := report.same_count - len(good):
-        yield f"{plural(failed, 'failed run')} not fixed"
-    fell_back = sum(run.completed for run in report.runs if run.verdict == FIXED)
-    if fixed := report.fixed_count - fell_back:
-        yield f"fixes {plural(fixed, 'failed run')}"
-    if fell_back:
-        yield f"fixes the code that failed in {plural(fell_back, 'recorded run')}"
+    for verdict, words in _OF_WRONG_DATA.items():
+        if count := sum(run.verdict == verdict for run in wrong):
+            yield words.format(plural(count, "run"))
+    same, fixed = ([run for run in others if run.verdict == wanted] for wanted in (SAME, FIXED))
+    good = [run for run in same if run.completed and not run.fell_back]
+    if count := sum(not run.completed for run in same):
+        yield f"{plural(count, 'failed run')} not fixed"
+    if count := sum(run.fell_back for run in same):
+        yield f"{plural(count, 'run')} would still need the fallback"
+    if count := sum(not run.completed for run in fixed):
+        yield f"fixes {plural(count, 'failed run')}"
+    if count := sum(run.completed for run in fixed):
+        yield f"fixes the code that failed in {plural(count, 'recorded run')}"
     if on_pages := [run for run in good if run.HasField("pages")]:
         shapes = ", though the blocks and the shapes of their outputs differ"
         yield f"same on {_recorded_runs(on_pages)}" + shapes * any(run.pages.blocks_differ for run in on_pages)
@@ -256,16 +269,20 @@ def _run_lines(runs: Iterable[RunReplay]) -> list[str]:
     for run in runs:
         place = (run.block_label, run.failed_block_label) if run.block_label else run.reason
         pages = run.HasField("pages"), run.pages.code_line, run.pages.exclusion_reason
-        groups.setdefault((run.verdict, _harm(run), run.already_broken, place, pages, *run.assumptions), []).append(run)
+        kind = run.verdict, _harm(run), run.already_broken, run.wrong_data
+        groups.setdefault((kind, place, pages, *run.assumptions), []).append(run)
     return _first_lines([_run_line(group[0], len(group) - 1) for group in groups.values()], MAX_RUN_LINES)
 
 
 def _run_line(run: RunReplay, others: int) -> str:
     verdict = ReplayVerdict.Name(run.verdict).removeprefix("REPLAY_VERDICT_") + (", does less," * run.does_less)
     which = run.run_id + (f" and {others:,} more" if others else "")
-    which += f" ({_WHY_EXCLUDED[run.pages.exclusion_reason]})" if run.pages.exclusion_reason in _WHY_EXCLUDED else ""
+    if why := _WHY_EXCLUDED.get(run.pages.exclusion_reason):
+        verdict, which = "NOT COUNTED", f"{which} ({why})"
+    elif run.wrong_data:
+        which += " (wrong data)"
     which += f", line {line}" if (line := run.pages.line or run.line) else ""
-    old = "That was so before this change too." if run.already_broken else ""
+    old = "That was so before this change too." if run.already_broken and not why else ""
     return " ".join(filter(None, [f"{verdict} {which}:", run.difference, run.reason, *run.assumptions, old]))
 
 
@@ -288,6 +305,8 @@ def _passing_case_clauses(found: Sequence[CaseResult]) -> Iterator[str]:
         yield f"{plural(number, 'case')} still passing"
     if number := _count(found, passes=True, added=True):
         yield f"adds {plural(number, 'passing case')}"
+    if number := sum(result.site_changed for result in found):
+        yield f"{plural(number, 'case')} from before the site changed not counted"
 
 
 def _count(found: Sequence[CaseResult], *, passes: bool, passed_before: bool = False, added: bool = False) -> int:
@@ -302,6 +321,8 @@ def case_lines(found: Iterable[CaseResult]) -> list[str]:
 def _case_line(result: CaseResult) -> str:
     verdict = CaseVerdict.Name(result.verdict).removeprefix("CASE_VERDICT_")
     which = f' {"new " * result.added}case "{result.name}"' if result.name else ""
+    if result.site_changed:
+        verdict, which = "NOT COUNTED", f"{which} (from before the site changed)"
     return one_line(" ".join([f"{verdict}{which}:", *result.reasons]), LINE_CHARS)
 
 

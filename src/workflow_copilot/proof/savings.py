@@ -58,7 +58,9 @@ async def find_saving(
     read, saving = resources.database.read, Saving(replaced_block_labels=found.replaced)
     owner = await read(organizations.get, organization)
     # Those that were tried on their pages come first, since they were chosen for their different inputs.
-    good = sorted((run for run in replay.runs if run.completed), key=lambda run: not run.HasField("pages"))
+    good = sorted(
+        (run for run in replay.runs if run.completed and not run.wrong_data), key=lambda run: not run.HasField("pages")
+    )
     stored = await read(runs.read_for_replay, organization, [run.run_id for run in good[:ROUND_RUNS]], ROUND_BYTES)
     bodies = [run.body for run in stored if run]
     if found.replaced:

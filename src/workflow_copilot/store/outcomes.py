@@ -96,3 +96,10 @@ async def success_of_latest_version(tx: Tx, workflow_id: str) -> RunOutcome | No
              ORDER BY engine_version DESC, version DESC LIMIT 1"""
     row = await tx.one(sql, workflow_id)
     return _outcome(row) if row else None
+
+
+async def latest_run_ids(tx: Tx, workflow_id: str, limit: int, *, only_good: bool = False) -> list[str]:
+    """List the ids of a workflow's latest real runs, newest first."""
+    sql = f"""SELECT run_id FROM run_outcomes WHERE workflow_id = $1 {"AND incident_id IS NULL" * only_good}
+              ORDER BY end_time DESC LIMIT $2"""
+    return [row["run_id"] for row in await tx.all(sql, workflow_id, limit)]

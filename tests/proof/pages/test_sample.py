@@ -95,6 +95,7 @@ async def test_runs_from_before_the_site_changed_are_excluded(browser, account, 
     fits_now, fitted_then = [await replayed(account, workflow_id, text) for text in (STALE, CODE)]
     assert fits_now.summary.startswith(f"same on 1 recorded run{OTHER_SHAPES}; 2 runs from before the site changed not")
     assert not hold_reasons(fits_now) and "(from before the site changed), line 14" in details(fits_now)[-1]
+    assert details(fits_now)[-1].startswith("NOT COUNTED")
     assert (fitted_then.broken_count, fitted_then.same_count, len(fitted_then.excluded_runs)) == (1, 0, 2)
 
 

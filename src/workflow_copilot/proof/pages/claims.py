@@ -193,7 +193,9 @@ class _Verdict:
             return claim
         if differing and (claim.verdict == CHANGED or self._comes_first(differing, claim)):
             return self._of_difference(claim, differing)
-        fixed = [step for step in self._world.fell_back if step in self._replaced]
+        # Code that only hands over to its fallback in another way is not fixed.
+        replaced, world = self._replaced, self._world
+        fixed = [step for step in world.fell_back if step in replaced and world.fallback_of(step) in replaced]
         if fixed and claim.verdict in (SAME, CHANGED):
             claim.verdict, claim.step = FIXED, self._on_pages[0]
             claim.divergence = Divergence(f"{fixed[0].name} failed in the run.", fixed[0], claim.step)

@@ -9,15 +9,17 @@ from cachetools import FIFOCache
 
 from workflow_copilot.browser import chromium
 from workflow_copilot.proof.batches import run_in_batches
+from workflow_copilot.proof.pages.code_history import RUNS_LOOKED_AT, Breakage, breakages
 from workflow_copilot.proof.pages.judging import RunWithPages, judge_each
-from workflow_copilot.proof.pages.site_changes import changed_pages, page_of
+from workflow_copilot.proof.pages.outlines import Dated, pages_changed_since
+from workflow_copilot.proof.pages.site_changes import page_of
 from workflow_copilot.proof.replay.judging import Candidate, StoredRun, stopped
 from workflow_copilot.proof.replay.request_keys import effective_fields
 from workflow_copilot.proof.replay.trials import changed_page_code
-from workflow_copilot.proof.report import BROKEN, SAME, UNKNOWN
+from workflow_copilot.proof.report import BROKEN, FIXED, SAME, UNKNOWN
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs import chains
-from workflow_copilot.store import Tx, organizations, runs, workflows
+from workflow_copilot.store import Tx, organizations, outcomes, runs, workflows
 from workflow_copilot.store.chains import latest_tests
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.replay_pb2 import ExclusionReason, RunReplay
@@ -29,6 +31,7 @@ TESTS_LOOKED_AT = 10
 MAX_REMEMBERED = 256
 
 _ALL_BYTES = 1 << 40
+_HISTORY_BYTES = 8 << 20
 _NO_PAGES_OF_CODE = "Skyvern keeps no pages of code blocks; a test run captures them"
 _NOT_CHANGED = "pages are replayed only for a change to page code"
 _NOT_SAMPLED = "it is not among the runs whose pages were replayed"
@@ -47,6 +50,13 @@ class _Sampled:
     """False for a test of the text's own page code. Its pages only show what the site is like now."""
     is_of_another_draft: bool = False
     packed: bytes = b""
+    fell_back: bool = False
+    breakage: Breakage | None = None
+    """For a run that fell back, set if its code has failed ever since."""
+
+    @property
+    def dated(self) -> Dated:
+        return Dated(self.packed, self.run.start_time.ToMicroseconds(), self.fell_back, self.breakage)
 
 
 @dataclass
@@ -63,6 +73,8 @@ class PageProof:
     stopped_early: bool = False
     why_no_pages: str = ""
     """Why the code could be replayed on no run's pages, if some run needed that."""
+    fixed_breakages: list[Dated] = field(default_factory=list)
+    """The pages of the FIXED runs whose code has failed ever since, newest first."""
 
     async def run(self) -> None:
         needing = [verdict for verdict in self.verdicts.values() if verdict.needs_pages]
@@ -78,6 +90,8 @@ class PageProof:
                     raise chromium.NoBrowser(why)
                 sample = await self._with_pages(wanted, tests, why_none)
                 await self._judge(sample)
+                fixed = (one for one in sample if one.breakage and self.verdicts[one.run.run_id].verdict == FIXED)
+                self.fixed_breakages = [one.dated for one in fixed]
         except chromium.NoBrowser as why:
             sample, why_none = [], {verdict.run_id: str(why) for verdict in needing}
         untried = [one for one in needing if one is self.verdicts[one.run_id] and one.verdict == UNKNOWN]
@@ -118,10 +132,16 @@ class PageProof:
         """Make the sample, newest first, and get its pages. Runs that completed show most, so they fill most of it."""
         resources, limit = self.resources, self.resources.settings.page_replay_runs
         organization = await resources.database.read(organizations.get, self.organization)
-        good, failed = ([one.run_id for one in needing if one.completed is wanted] for wanted in (True, False))
+        failed = [one.run_id for one in needing if not one.completed or one.wrong_data]
+        fell_back = [one.run_id for one in needing if one.fell_back and not one.wrong_data]
+        good = [one.run_id for one in needing if one.completed and not (one.fell_back or one.wrong_data)]
         judged = [test for test in tests if test.is_judged][: max(limit // 2, limit - len(needing))]
         limit -= len(judged)
-        run_ids = await chains.sample(resources, organization, failed, max(limit // 3, limit - len(good)))
+        room = max(limit // 3, limit - len(good) - len(fell_back))
+        run_ids = await chains.sample(resources, organization, failed, room)
+        # Those that fell back show the site as it is now, and the others as it was. Neither may crowd the other out.
+        room = limit - len(run_ids)
+        run_ids += await chains.sample(resources, organization, fell_back, max(room - room // 2, room - len(good)))
         run_ids += await chains.sample(resources, organization, good, limit - len(run_ids))
         sample = [*await self._read(run_ids), *judged, *(test for test in tests if not test.is_judged)]
         seconds = resources.settings.page_replay_seconds
@@ -146,7 +166,8 @@ class PageProof:
                 if not run.HasField("start_time"):
                     run.start_time.CopyFrom(header.run.create_time)
                 text = None if found.text is None else self.resources.text(self.organization, found.text)
-                sample.append(_Sampled(run, (found.body, text)))
+                fell_back = run.run_id in self.verdicts and self.verdicts[run.run_id].fell_back
+                sample.append(_Sampled(run, (found.body, text), fell_back=fell_back))
         return sample
 
     async def _judge(self, sample: list[_Sampled]) -> None:
@@ -185,10 +206,23 @@ class PageProof:
             self._keep(verdict)
 
     async def _changed_pages(self, sample: list[_Sampled]) -> list[set[str]]:
-        if len(sample) > 1:
-            with suppress(CapExceeded, WorkerDied, ValueError):  # With no sign of a change, every run counts.
-                return await self.resources.workers.run(changed_pages, [one.packed for one in sample])
+        """List for each run of the sample the pages that have changed since."""
+        with suppress(CapExceeded, WorkerDied, ValueError):  # With no sign of a change, every run counts.
+            await self._find_breakages([one for one in sample if one.fell_back])
+            if len(sample) > 1:
+                return await self.resources.workers.run(pages_changed_since, [one.dated for one in sample])
         return [set() for _ in sample]
+
+    async def _find_breakages(self, fell_back: list[_Sampled]) -> None:
+        if not fell_back:
+            return
+        read, text = self.resources.database.read, partial(self.resources.text, self.organization)
+        run_ids = await read(outcomes.latest_run_ids, self.workflow_id, RUNS_LOOKED_AT)
+        found = await read(runs.read_for_replay, self.organization, run_ids, _HISTORY_BYTES)
+        latest = [(run.body, None if run.text is None else text(run.text)) for run in found if run]
+        results = await self.resources.workers.run(breakages, [one.stored for one in fell_back], latest)
+        for one, breakage in zip(fell_back, results, strict=True):
+            one.breakage = breakage
 
     def _keep(self, verdict: RunReplay) -> None:
         ordinary = self.verdicts.get(verdict.run_id)

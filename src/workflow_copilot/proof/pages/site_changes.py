@@ -16,7 +16,7 @@ from urllib.parse import urljoin, urlsplit
 from workflow_copilot.browser.chain import STAMP, Chain, unpack
 
 _CONTROLS = "//a[@href] | //button | //input[not(@type='hidden')] | //select | //textarea | //*[@role='button']"
-_RECORD = "ancestor::li | ancestor::tr[not(.//table | .//h1 | .//h2 | parent::*[count(tr) < 20]/tr/*/label[@for])]"
+RECORD = "ancestor::li | ancestor::tr[not(.//table | .//h1 | .//h2 | parent::*[count(tr) < 20]/tr/*/label[@for])]"
 """The rows around an element, but for those of a table that only lays out a page or a form."""
 _FIELD_TAGS = ("input", "select", "textarea")
 _BUTTON_TYPES = ("submit", "button", "reset")
@@ -65,7 +65,7 @@ def changed_pages(packed: Sequence[bytes]) -> list[set[str]]:
 def page_of(url: str) -> str:
     """Return an address without what may be data."""
     parts = urlsplit(url)
-    return parts.netloc.partition(":")[0] + _without_numbers(f"{parts.path}#{parts.fragment.partition('?')[0]}")
+    return parts.netloc.partition(":")[0] + without_numbers(f"{parts.path}#{parts.fragment.partition('?')[0]}")
 
 
 def _has_changed(last: _Page, before: _Page, after: _Page) -> bool:
@@ -109,9 +109,9 @@ def _read(chain: Chain) -> dict[str, _Page]:
                 found.seen[key] = found.used.get(key, control)
         for trait, value in _traits(root, page.url):
             found.traits[trait].add(value)
-        for element in root.xpath(f"//*[@class][not(*)][not({_RECORD})]"):
-            if words := _words(element) or element.get("name") or element.get("value"):
-                found.classes[urlsplit(page.url)[2:], words].update(_without_numbers(element.get("class")).split())
+        for element in root.xpath(f"//*[@class][not(*)][not({RECORD})]"):
+            if words := words_of(element) or element.get("name") or element.get("value"):
+                found.classes[urlsplit(page.url)[2:], words].update(without_numbers(element.get("class")).split())
     return site
 
 
@@ -122,22 +122,22 @@ def _traits(root: Any, url: str) -> Iterator[tuple[object, object]]:
             yield ("tag", urlsplit(url)[2:], element.get("id")), element.tag
     for label in root.xpath("//dt | //label | //tr[count(*) = 2][td]/th"):
         for beside in label.xpath("following-sibling::*[1][@id]"):
-            yield ("id beside", _words(label), beside.tag), _without_numbers(beside.get("id"))
+            yield ("id beside", words_of(label), beside.tag), without_numbers(beside.get("id"))
     for row in root.xpath("//tr[count(th) > 1][not(td)]"):
-        headings = tuple(map(_words, row.xpath("th")))
+        headings = tuple(map(words_of, row.xpath("th")))
         yield ("columns", frozenset(headings)), headings
 
 
 def _control(element: Any, url: str, download: str) -> _Control | None:
     """Describe a control by what a selector might name. None if it belongs to a record, so that its names are data."""
     is_field = element.tag in _FIELD_TAGS and element.get("type") not in _BUTTON_TYPES
-    words = _caption(element) if is_field else _words(element) or element.get("value", "")
-    id_, name, label = names = tuple(map(_without_numbers, (element.get("id", ""), element.get("name", ""), words)))
-    around = _without_numbers("".join(element.xpath("ancestor::*[@id][1]/@id")))
+    words = _caption(element) if is_field else words_of(element) or element.get("value", "")
+    id_, name, label = names = tuple(map(without_numbers, (element.get("id", ""), element.get("name", ""), words)))
+    around = without_numbers("".join(element.xpath("ancestor::*[@id][1]/@id")))
     if element.tag == "a":
         link = _Control((around, "link", element.get("href")), names, frozenset({("link", "its address")}))
         return link if _FIXED_ADDRESS.fullmatch(element.get("href")) else None
-    if element.xpath(_RECORD):
+    if element.xpath(RECORD):
         return None
     form = next(element.iterancestors("form"), None)
     sent_to = "" if form is None else page_of(urljoin(url, element.get("formaction") or form.get("action", "")))
@@ -156,18 +156,18 @@ def _request(button: Any, form: Any, is_to_its_page: bool) -> str:
         return ""
     if is_to_its_page and not form.xpath(".//input[not(@type='hidden' or @type='submit')] | .//select"):
         return ""
-    fields = set(map(_without_numbers, form.xpath(".//*[self::input or self::select]/@name")))
+    fields = set(map(without_numbers, form.xpath(".//*[self::input or self::select]/@name")))
     return repr((button.get("name") and (button.get("name"), button.get("value")), sorted(fields)))
 
 
 def _caption(field: Any) -> str:
     labels = field.xpath("//label[@for=$id]", id=field.get("id")) if field.get("id") else []
-    return _words(labels[0]) if labels else str(field.get("aria-label") or field.get("placeholder") or "")
+    return words_of(labels[0]) if labels else str(field.get("aria-label") or field.get("placeholder") or "")
 
 
-def _words(element: Any) -> str:
+def words_of(element: Any) -> str:
     return " ".join("".join(element.itertext()).split())
 
 
-def _without_numbers(text: str) -> str:
+def without_numbers(text: str) -> str:
     return _WORD_WITH_A_DIGIT.sub("0", text)

@@ -7,7 +7,6 @@ own pages, so that changed code must begin and end where the steps around it did
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any
 
 from workflow_copilot.browser.chain import Chain, Source, without_executions
@@ -16,6 +15,7 @@ from workflow_copilot.browser.tokens import TOKEN, secret_values
 from workflow_copilot.proof.replay.request_keys import RequestKey
 from workflow_copilot.proof.replay.responses import SAME_PAGE, Exchange, RecordedResponses
 from workflow_copilot.proof.replay.trials import Baseline, OldNames
+from workflow_copilot.runs.fallbacks import code_that_fell_back
 from workflow_copilot.workflow.format.values import PLACEHOLDER
 from workflow_copilot.workflow.model.blocks.effects import is_page_code, uses_browser
 from workflow_copilot.workflow.model.parts import Workflow
@@ -59,7 +59,7 @@ class PagedResponses(RecordedResponses):
         self._numbers = {id(key): number for number, key in then.keys.items()}
         self._places = _places_of(then.steps)
         self._has_completed = then.simulation.outcome is Outcome.COMPLETED
-        self.fell_back = _code_that_fell_back(then.steps) if self._has_completed else []
+        self.fell_back = _code_that_fell_back(baseline) if self._has_completed else []
         """The run's code steps that failed, after which a conditional sent it on to other blocks."""
         self.chain, self._resumed = without_executions(chain, {self._places[step] for step in self.fell_back})
         variables = starting_values(then.workflow, then.parameters)
@@ -104,6 +104,11 @@ class PagedResponses(RecordedResponses):
         """List the run's browser steps whose recorded results the simulation did not use."""
         kept = set(map(self._step_of, self.used.values()))
         return [step for step, key in self._then.key_of.items() if uses_browser(key.block) and step not in kept]
+
+    def fallback_of(self, code: Step) -> Step | None:
+        """Find the run's first browser step after some code that fell back."""
+        later = self._then.steps[self._then.steps.index(code) + 1 :]
+        return next((step for step in later if uses_browser(self._then.block(step))), None)
 
     def has_pages_of(self, step: Step) -> bool:
         return any((page.block, page.execution) == self._places[step] for page in self.chain.pages)
@@ -201,9 +206,6 @@ def _places_of(steps: list[Step]) -> dict[Step, Place]:
     return places
 
 
-def _code_that_fell_back(steps: list[Step]) -> list[Step]:
-    return [
-        step
-        for step, following in pairwise(steps)
-        if (step.block_type, step.status, following.block_type) == ("code", Status.FAILED, "conditional")
-    ]
+def _code_that_fell_back(baseline: Baseline) -> list[Step]:
+    labels = {code.label for code in code_that_fell_back(baseline.run)}
+    return [step for step in baseline.trial.steps if step.label in labels and step.status is Status.FAILED]

@@ -26,6 +26,7 @@ from workflow_copilot.text import plural
 from workflow_copilot.v1.replay_pb2 import PageReplay, ReplayVerdict
 from workflow_copilot.workflow.format.schema import LOOP_TYPES
 from workflow_copilot.workflow.model.blocks import BROWSER_TYPES
+from workflow_copilot.workflow.model.fallbacks import fallbacks
 from workflow_copilot.workflow.simulation.steps import Outcome, Step
 from workflow_copilot.workflow.simulation.world import Status
 from workflow_copilot.workflow.text import WorkflowText
@@ -161,7 +162,8 @@ def _does_less(baseline: Baseline, now: Trial) -> Claim | None:
     """Return the verdict CHANGED if a run that completed would now ignore a failure or skip a write."""
     if now.simulation.ended_at or now.simulation.limit:
         return None
-    failures, writes = _new_failures(baseline.trial, now), _lost_writes(baseline.trial, now)
+    failures = _new_failures(baseline.trial, now) + _failures_without_fallback(baseline.trial, now)
+    writes = _lost_writes(baseline.trial, now)
     if failures:
         step = next(
             step
@@ -183,6 +185,17 @@ def _new_failures(then: Trial, now: Trial) -> Counter[str]:
         for trial in (then, now)
     )
     return after - before
+
+
+def _failures_without_fallback(then: Trial, now: Trial) -> Counter[str]:
+    """Count, for each block's old label, the failures of code that a fallback made up for, and no longer would."""
+    failed = [step for step in now.steps if step.block_type == "code" and step.has_problem]
+    if not failed:
+        return Counter()
+    had, has = (
+        {trial.old_names.label(code.label) for code in fallbacks(trial.workflow).values()} for trial in (then, now)
+    )
+    return Counter(label for step in failed if (label := now.old_names.label(step.label)) in had - has)
 
 
 def _lost_writes(then: Trial, now: Trial) -> Counter[str]:

@@ -8,11 +8,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from workflow_copilot import telemetry
+from workflow_copilot.proof.replay import wrong_data
 from workflow_copilot.proof.replay.claims import Claim, Judge
 from workflow_copilot.proof.replay.record import CannotReplay, outcome_of
 from workflow_copilot.proof.replay.request_keys import canonical_json
 from workflow_copilot.proof.replay.trials import Baseline
 from workflow_copilot.proof.report import BROKEN, SAME, UNKNOWN
+from workflow_copilot.runs.fallbacks import code_that_fell_back
 from workflow_copilot.runs.redaction import RunRedactor, results_of, secrets_of, without_secrets
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
 from workflow_copilot.v1.replay_pb2 import RunReplay
@@ -36,6 +38,8 @@ class Candidate:
     run_code: bool
     masked: bool = False
     """Judge the runs without their secrets, for a caller who could otherwise learn one from a series of verdicts."""
+    usual_data: bytes = b""
+    """What good runs look like, if a run with wrong data is to be judged."""
 
 
 def judge_each(candidate: Candidate, runs: list[StoredRun], deadline: float) -> Iterator[RunReplay]:
@@ -50,7 +54,13 @@ def judge_each(candidate: Candidate, runs: list[StoredRun], deadline: float) -> 
 
 def unjudged(run: Run) -> RunReplay:
     """Make the verdict UNKNOWN for a run, with no reason yet."""
-    return RunReplay(run_id=run.run_id, completed=run.status == RunStatus.RUN_STATUS_COMPLETED, verdict=UNKNOWN)
+    return RunReplay(
+        run_id=run.run_id,
+        verdict=UNKNOWN,
+        completed=run.status == RunStatus.RUN_STATUS_COMPLETED,
+        wrong_data=bool(run.anomalies),
+        fell_back=bool(code_that_fell_back(run)),
+    )
 
 
 def stopped(run: StoredRun, error: Exception, _cap: float) -> RunReplay:
@@ -75,7 +85,9 @@ def verdict_on(judge: Judge, candidate: Candidate, run: Run, text_that_ran: Work
         _fill_verdict(replay, claim)
         if claim.verdict != SAME or claim.assumptions:
             _fill_explanation(replay, judge, baseline, candidate.text, claim)
-        if candidate.base_text and (claim.verdict == BROKEN or claim.losses or claim.differs_on_pages):
+        if replay.wrong_data:
+            wrong_data.amend(replay, baseline, candidate.text, claim, candidate.usual_data)
+        elif candidate.base_text and (claim.verdict == BROKEN or claim.losses or claim.differs_on_pages):
             replay.already_broken = _base_harms_it_too(judge, baseline, candidate.base_text, claim)
     except CannotReplay as why:
         replay.reason = RunRedactor.of_whole_run(run, redactor_for(texts)).show(str(why), SENTENCE_CHARS)
