@@ -34,10 +34,11 @@ class TestedFile:
     result: SuiteResult
 
     def file_errors(self) -> Iterator[tuple[str, Mistake]]:
-        """Yield (file name, error) for each error in the workflow or cases file that kept all cases from running."""
+        """Yield (file name, error) for each error in the workflow or cases file that belongs to no one case."""
         yield from ((self.workflow, mistake) for mistake in self.result.workflow_errors)
         if self.result.cases_error:
             yield self.cases_file, self.result.cases_error
+        yield from ((self.cases_file, rule.mistake) for rule in self.result.rules if rule.mistake)
 
 
 def local_text(text: str) -> WorkflowText:
@@ -79,6 +80,9 @@ def as_text(tested: TestedFile, *, with_unreached: bool = False, with_unrun_code
     for case in tested.result.cases:
         yield f"  {typer.style(f'{case.verdict:<9}', _COLOURS[case.verdict])}  {escaped(case.name)}"
         yield from (f"    {line}" for line in _details(tested, case))
+    for rule in tested.result.unchecked_rules if with_unreached else ():
+        where = f"{escaped(tested.cases_file)}:{rule.line}"
+        yield f"  {'unchecked':<9}  rule {quote(rule.name)}, {where}: no case comes to it"
     for place in tested.result.unreached if with_unreached else ():
         yield f"  {'unreached':<9}  {_describe_place(place)}, {escaped(tested.workflow)}:{place.line}"
     for code in tested.result.unrun_code if with_unrun_code else ():
@@ -103,6 +107,9 @@ def _mismatch_lines(tested: TestedFile, mismatch: Mismatch) -> Iterator[str]:
     rows = {"expected": mismatch.expected} | (
         {"unknown": mismatch.unknown} if mismatch.unknown else {"got": mismatch.got}
     )
+    if mismatch.rule:
+        rows = {"rule": mismatch.rule, "that": rows.pop("expected")}
+        rows |= {"unknown": mismatch.unknown} if mismatch.unknown else {"found": mismatch.got}
     if found := mismatch.on_page:
         rows = {"unknown" if mismatch.unknown else "found": found.sentence} | ({"page": found.url} if found.url else {})
     if mismatch.block_label:
@@ -141,6 +148,7 @@ def as_json(files: list[TestedFile], errors: list[str], *, passed: bool) -> str:
             "cases": [_case_as_json(case) for case in tested.result.cases],
             "unreached": [asdict(place) for place in tested.result.unreached],
             "unrun_code": [asdict(code) for code in tested.result.unrun_code],
+            "unchecked_rules": [{"name": rule.name, "line": rule.line} for rule in tested.result.unchecked_rules],
         }
         for tested in files
     ]
@@ -150,7 +158,7 @@ def as_json(files: list[TestedFile], errors: list[str], *, passed: bool) -> str:
 def _case_as_json(case: CaseResult) -> dict[str, object]:
     fields = asdict(case)
     del fields["reached"]
-    return fields
+    return fields | {"checked_rules": sorted(case.checked_rules)}
 
 
 def as_junit(files: list[TestedFile], errors: list[str], *, fail_on_unrun_code: bool) -> str:
@@ -228,6 +236,9 @@ def as_annotations(
             yield github_command("error", message, file=file, line=line, title=title)
         elif case.assumption:
             yield github_command("notice", case.assumption, file=tested.cases_file, line=case.line, title=case.name)
+    for rule in tested.result.unchecked_rules if with_unreached else ():
+        message = f"No case comes to the rule {quote(rule.name)}."
+        yield github_command("notice", message, file=tested.cases_file, line=rule.line, title="unchecked")
     for place in tested.result.unreached if with_unreached else ():
         message = f"No case reaches {_describe_place(place)}."
         yield github_command("notice", message, file=tested.workflow, line=place.line, title="unreached")

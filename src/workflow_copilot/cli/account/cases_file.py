@@ -18,6 +18,7 @@ from workflow_copilot.cli.pages_files import pages_to_send, write_pages
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.proof.cases.saved import MAX_BYTES
 from workflow_copilot.proof.report import case_lines
+from workflow_copilot.proof.rules.stored import past_runs_line
 from workflow_copilot.store.case_pages import digest_of
 from workflow_copilot.v1.cases_pb2 import (
     CasePages,
@@ -28,10 +29,9 @@ from workflow_copilot.v1.cases_pb2 import (
     UpdateCasesRequest,
 )
 from workflow_copilot.workflow.checks.read import read_or_empty
-from workflow_copilot.workflow.simulation.cases.editing import add_cases, follow_renames
+from workflow_copilot.workflow.simulation.cases.editing import add_cases, follow_renames, named_entries
 from workflow_copilot.workflow.simulation.cases.nodes import CaseError
 from workflow_copilot.workflow.simulation.cases.page_names import pages_named_in
-from workflow_copilot.workflow.simulation.cases.reading import list_cases
 from workflow_copilot.workflow.wording import either
 
 
@@ -78,10 +78,13 @@ class CasesFile:
                 raise
             raise FileError(f"{self.path} {str(error).removeprefix('yaml ').removeprefix('pages ')}") from None
         self._revision = updated.cases.revision
-        if kept := [name for name in _names(updated.cases.yaml) if name not in _names(self.text)]:
+        own = _entries(self.text)
+        if kept := [name for key, name in _entries(updated.cases.yaml) if (key, name) not in own]:
             note(f"The service keeps {either(kept, word='and')}, which {self.path} lacks; `pull --accepted` adds them")
         for line in case_lines(one for one in updated.results if one.verdict == CaseVerdict.CASE_VERDICT_INVALID):
             note(f"{self.path}: {line}")
+        for rule in updated.broken_rules:
+            note(f"{self.path}: {past_runs_line(rule)} Each new run that breaks it will be in an incident.")
 
     def pages(self, note: Callable[[str], None]) -> list[CasePages]:
         """Read the files of pages that the cases name, for the service, and `note` each that cannot be sent."""
@@ -124,8 +127,8 @@ async def _stored(client: Client, workflow_id: str) -> Cases:
     return (await client.workflows.GetCases(GetCasesRequest(workflow_id=workflow_id))).cases
 
 
-def _names(text: str) -> list[str]:
+def _entries(text: str) -> list[tuple[str, str]]:
     try:
-        return list(list_cases(text, limits_from_environment()))
+        return list(named_entries(text, limits_from_environment()))
     except CaseError:
         return []

@@ -102,7 +102,7 @@ def command(
 
 def _has_mistake(tested: TestedFile) -> bool:
     result = tested.result
-    is_any_invalid = any(case.verdict is Verdict.INVALID for case in result.cases)
+    is_any_invalid = bool(result.invalid_rules) or any(case.verdict is Verdict.INVALID for case in result.cases)
     return result.is_workflow_unreadable or result.cases_error is not None or is_any_invalid
 
 
@@ -169,7 +169,7 @@ class _TestRun:
         tested = await run_cases_of(workers, read_file(workflow), self._is_chosen)
         if tested is None:
             self.without_cases += 1
-        elif tested.result.cases or not tested.result.passed:
+        elif tested.result.cases or (tested.result.rules and not self.wanted) or not tested.result.passed:
             self.tested.append(tested)
 
     def _is_chosen(self, name: str) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from workflow_copilot.workflow.simulation.cases.judging import OnPage, Unrun, Verdict
+from workflow_copilot.workflow.wording import quote
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class Mismatch:
     template: str = ""
     on_page: OnPage | None = None
     """For the field `pages`, what was found there. It takes the place of the two values."""
+    rule: str = ""
+    """For the field `always`, the rule's name. `expected` is then its expression, and `got` says what came of it."""
 
     @property
     def workflow_line(self) -> int:
@@ -42,6 +45,9 @@ class Mismatch:
     def __str__(self) -> str:
         if self.on_page:
             return f"{self.field}: {self.on_page.sentence.removesuffix('.')}"
+        if self.rule:
+            found = f"cannot be checked, since {self.unknown}" if self.unknown else f"does not hold: {self.got}"
+            return f"the rule {quote(self.rule)} {found}"
         found = f"which cannot be told, since {self.unknown}" if self.unknown else f"got {self.got}"
         return f"{self.field}: expected {self.expected}, {found}"
 
@@ -87,6 +93,16 @@ class CaseResult:
     """The name of the case's file of pages, if it has one."""
     needs_chromium: bool = False
     """The case came to code that must run on its pages, and had no Chromium for that."""
+    checked_rules: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class ListedRule:
+    """An `always` rule of the cases file. One with a mistake is not checked."""
+
+    name: str
+    line: int
+    mistake: Mistake | None = None
 
 
 @dataclass
@@ -100,11 +116,22 @@ class SuiteResult:
     places: list[Place] = field(default_factory=list)
     """All of the workflow's blocks and branches."""
     code_blocks: list[Place] = field(default_factory=list)
+    rules: list[ListedRule] = field(default_factory=list)
 
     @property
     def passed(self) -> bool:
-        could_run = not self.workflow_errors and not self.cases_error
+        could_run = not self.workflow_errors and not self.cases_error and not self.invalid_rules
         return could_run and all(case.verdict is Verdict.PASSED for case in self.cases)
+
+    @property
+    def invalid_rules(self) -> list[ListedRule]:
+        return [rule for rule in self.rules if rule.mistake]
+
+    @property
+    def unchecked_rules(self) -> list[ListedRule]:
+        """The valid rules to which no case came."""
+        checked = {name for case in self.cases for name in case.checked_rules}
+        return [rule for rule in self.rules if not rule.mistake and rule.name not in checked]
 
     @property
     def unreached(self) -> list[Place]:

@@ -16,10 +16,21 @@ from workflow_copilot.proof.cases.page_files import PagesError
 from workflow_copilot.proof.cases.results import Mismatch, SuiteResult
 from workflow_copilot.proof.cases.suite import Suite, run_cases
 from workflow_copilot.proof.report import PASSED, bounded_cases, is_broken_case
+from workflow_copilot.proof.rules.stored import broken_by_past_runs
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, case_pages, workflows
 from workflow_copilot.text import one_line
-from workflow_copilot.v1.cases_pb2 import CasePages, CaseResult, Cases, CasesChange, CaseVerdict, UnrunCode, UnrunReason
+from workflow_copilot.v1.cases_pb2 import (
+    BrokenRule,
+    CasePages,
+    CaseResult,
+    Cases,
+    CasesChange,
+    CaseVerdict,
+    UnrunCode,
+    UnrunReason,
+    UpdateCasesResponse,
+)
 from workflow_copilot.workers import fairness
 from workflow_copilot.workers.cache import KEEP_SECONDS
 from workflow_copilot.workflow import Limits, WorkflowText
@@ -29,6 +40,7 @@ from workflow_copilot.workflow.simulation.cases.editing import add_cases, cases_
 from workflow_copilot.workflow.simulation.cases.judging import Verdict
 from workflow_copilot.workflow.simulation.cases.nodes import CaseError
 from workflow_copilot.workflow.simulation.cases.page_names import pages_named_in
+from workflow_copilot.workflow.simulation.cases.rules import may_have_rules
 
 NAME_CHARS = 200
 MAX_UNRUN_CODE = 20
@@ -81,13 +93,14 @@ class WorkflowCases:
 
     async def update(
         self, base_revision: int, given: str, pages: Mapping[str, bytes], *, from_file: bool
-    ) -> tuple[Cases, list[CaseResult]]:
-        """Save a new revision of the cases, and run them on the workflow's latest version.
+    ) -> UpdateCasesResponse:
+        """Save a new revision of the cases, run them on the workflow's latest version, and try new rules on its runs.
 
         If `from_file`, `given` is a user's cases file. Saved cases that never were in that file, such as those accepted
         in a chat, are then kept. `pages` has new or changed files of pages.
         """
         yaml = await self._keep_service_cases(given) if from_file else given
+        _, earlier = await self._read_for_latest_version() if may_have_rules(yaml) else (None, "")
 
         async def write(tx: Tx) -> tuple[Cases, str, bool]:
             revision = await workflows.put_cases(tx, self.organization, self.workflow_id, base_revision, yaml)
@@ -105,7 +118,11 @@ class WorkflowCases:
         if has_erased or not yaml:
             await self.resources.database.purge_deleted()
         found = await self.judge(text, RebasedCases(text, yaml, CasesChange(yaml=yaml)))
-        return cases, bounded_cases(found)
+        broken = await self.broken_by_past_runs(text, yaml, earlier)
+        return UpdateCasesResponse(cases=cases, results=bounded_cases(found), broken_rules=broken)
+
+    async def broken_by_past_runs(self, text: str, yaml: str, earlier_yaml: str = "") -> list[BrokenRule]:
+        return await broken_by_past_runs(self.resources, self.organization, self.workflow_id, text, yaml, earlier_yaml)
 
     async def _keep_service_cases(self, file_yaml: str) -> str:
         """Append to a file's text the saved cases that the file never had, such as those accepted in a chat."""
@@ -252,8 +269,24 @@ def compare_results(before: SuiteResult, after: SuiteResult) -> list[CaseResult]
         result.passed_before = earlier.verdict is Verdict.PASSED
     for result in found[len(before.cases) :]:
         result.added = True
+    found += [_invalid_rule(rule, before) for rule in after.invalid_rules]
     return sorted(
         found, key=lambda one: (not is_broken_case(one), one.verdict == PASSED, one.needs_browser, one.passed_before)
+    )
+
+
+def _invalid_rule(rule: results.ListedRule, before: SuiteResult) -> CaseResult:
+    """Report a rule with a mistake like a case that does not pass, so that no change switches it off in silence."""
+    assert rule.mistake
+    earlier = next((one for one in before.rules if one.name == rule.name), None)
+    return CaseResult(
+        name=one_line(rule.name, NAME_CHARS),
+        verdict=CaseVerdict.CASE_VERDICT_INVALID,
+        line=rule.line,
+        reasons=[f"Line {rule.mistake.line}: {rule.mistake.message}"],
+        passed_before=earlier is not None and not earlier.mistake,
+        added=earlier is None,
+        is_rule=True,
     )
 
 

@@ -11,7 +11,16 @@ from cachetools import TTLCache, cached
 
 from workflow_copilot.proof.batches import run_in_batches
 from workflow_copilot.proof.cases.page_files import PagesError, ReadPages
-from workflow_copilot.proof.cases.results import CaseResult, Mismatch, Mistake, Place, SuiteResult, UnrunCode
+from workflow_copilot.proof.cases.results import (
+    CaseResult,
+    ListedRule,
+    Mismatch,
+    Mistake,
+    Place,
+    SuiteResult,
+    UnrunCode,
+)
+from workflow_copilot.proof.rules.parsed import rules_in
 from workflow_copilot.text import clip, clip_around_difference
 from workflow_copilot.workers.cache import KEEP_SECONDS
 from workflow_copilot.workers.pool import MEMORY_BYTES, CapExceeded, WorkerDied, Workers
@@ -26,9 +35,11 @@ from workflow_copilot.workflow.simulation.cases.judging import (
     Verdict,
     json_or_nothing,
     run_case,
+    with_rules,
 )
 from workflow_copilot.workflow.simulation.cases.nodes import CaseError, Node
 from workflow_copilot.workflow.simulation.cases.reading import advice_on_words, list_cases, pages_of, read_listed
+from workflow_copilot.workflow.simulation.cases.rules import list_rules, may_have_rules, read_rule
 from workflow_copilot.workflow.simulation.steps import Rendered, Simulation, Step
 from workflow_copilot.workflow.text import redactor_for
 
@@ -151,6 +162,7 @@ def _read_suite(suite: Suite) -> SuiteResult:
     redact = _redactor_of(suite)
     try:
         listed = _listed(suite.cases)
+        result.rules = list(_listed_rules(suite, None if result.workflow_errors else suite.workflow.workflow, redact))
     except CaseError as error:
         return replace(result, cases_error=_mistake(error, redact))
     why = "The workflow has errors, so it cannot run." if result.workflow_errors else ""
@@ -158,6 +170,17 @@ def _read_suite(suite: Suite) -> SuiteResult:
         CaseResult(redact(name), node.line, Verdict.UNDECIDED, why, pages=_pages_name(node)) for name, node in listed
     ]
     return result
+
+
+def _listed_rules(suite: Suite, workflow: Analysis | None, redact: Redact) -> Iterator[ListedRule]:
+    """Raises CaseError."""
+    text = suite.cases.text
+    for name, node in list_rules(text, suite.cases.limits).items() if may_have_rules(text) else ():
+        try:
+            read_rule(node, workflow)
+            yield ListedRule(redact(name), node.line)
+        except CaseError as error:
+            yield ListedRule(redact(name), node.line, _mistake(error, redact))
 
 
 def _pages_name(node: Node) -> str:
@@ -192,7 +215,7 @@ def _judge(suite: Suite, item: Item, name: str, node: Node) -> JudgedCase:
 def _run(suite: Suite, item: Item, redact: Redact) -> CaseResult:
     workflow, (name, node) = suite.workflow.workflow, _listed(suite.cases)[item.index]
     try:
-        judged = _judge(suite, item, name, node)
+        judged = with_rules(_judge(suite, item, name, node), workflow, rules_in(suite.cases))
     except CaseError as error:
         return CaseResult(redact(name), node.line, Verdict.INVALID, mistake=_mistake(error, redact))
     case, simulation = judged.case, judged.simulation
@@ -218,6 +241,7 @@ def _run(suite: Suite, item: Item, redact: Redact) -> CaseResult:
         ),
         pages=case.pages.name if case.pages else "",
         needs_chromium=judged.needs_chromium,
+        checked_rules=frozenset(map(redact, judged.checked_rules)),
     )
 
 
@@ -274,6 +298,9 @@ def _mismatch(difference: Difference, simulation: Simulation, redact: Redact) ->
     if found := difference.on_page:
         sentence, url = clip(redact(found.sentence), 2 * SENTENCE_CHARS), clip(redact(found.url), VALUE_CHARS)
         mismatch = replace(mismatch, on_page=OnPage(sentence, url, found.line))
+    if check := difference.rule:
+        that, got = clip(redact(check.rule.that), VALUE_CHARS), "" if unknown else check.answer.reason or "it is false"
+        mismatch = replace(mismatch, rule=redact(check.rule.name), expected=that, got=redact(got))
     step, template = _source_of(difference, simulation)
     if step:
         mismatch = replace(mismatch, block_label=step.label, block_line=step.line, passes=step.passes)
@@ -286,7 +313,7 @@ def _mismatch(difference: Difference, simulation: Simulation, redact: Redact) ->
 def _source_of(difference: Difference, simulation: Simulation) -> tuple[Step | None, Rendered | None]:
     """Find the step and template that made an expectation fail. For a wrong path, that is the conditional before it."""
     step, steps = difference.step, simulation.steps
-    if difference.template:
+    if difference.template or difference.rule:
         return step, difference.template
     if difference.unknown:
         return step or next((one for one in steps if one.unknown), None), None

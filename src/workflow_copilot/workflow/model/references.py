@@ -191,6 +191,25 @@ def _rename_variables(part: Part, names: Mapping[str, str]) -> bool:
     return not changes or {name for name, _ in found}.isdisjoint(names.values())
 
 
+def renamed_in_expression(text: str, names: Mapping[str, str], labels: Mapping[str, str]) -> str:
+    """Rename the references in a Jinja expression that has no braces."""
+    return replace_spans(text, _renames_in(text, templates.references(f"{{{{{text} }}}}"), 2, names, labels))
+
+
+def _renames_in(
+    text: str, references: list[templates.Reference], ahead: int, names: Mapping[str, str], labels: Mapping[str, str]
+) -> list[tuple[int, int, str]]:
+    """List the spans to replace in a text. Its references were found with `ahead` more characters before it."""
+    changes = []
+    for reference in references:
+        start, old = reference.start - ahead, reference.name
+        if old in names:
+            changes.append((start, start + len(old), names[old]))
+        elif old == "workflow_run_outputs" and (label := _RESULT_LABEL.match(text, start + len(old))):
+            changes += [(*label.span(1), labels[label[1]])] if label[1] in labels else []
+    return changes
+
+
 def _rename_in_template(
     place: Place, names: Mapping[str, str], labels: Mapping[str, str], non_identifiers: re.Pattern[str] | None
 ) -> bool:
@@ -203,13 +222,8 @@ def _rename_in_template(
         found = [match for span in spans for match in non_identifiers.finditer(text, *span) if not match[0].isdigit()]
         text = replace_spans(text, [(*m.span(), names[m[0]]) for m in found])
     template, ahead = _as_template(text, place.steps)
-    references, changes = templates.references(template), []
-    for reference in references:
-        start, old = reference.start - ahead, reference.name
-        if old in names:
-            changes.append((start, start + len(old), names[old]))
-        elif old == "workflow_run_outputs" and (label := _RESULT_LABEL.match(text, start + len(old))):
-            changes += [(*label.span(1), labels[label[1]])] if label[1] in labels else []
+    references = templates.references(template)
+    changes = _renames_in(text, references, ahead, names, labels)
     text = replace_spans(text, changes)
     if place.in_key and text != place.key and text in place.container:
         return False  # Two keys would become one, and a value be lost.

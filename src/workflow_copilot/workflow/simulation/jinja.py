@@ -37,9 +37,9 @@ _ADDRESS = re.compile(r" at 0x[0-9a-f]{6,}>")
 _CHANGES_A_VALUE = re.compile(r"\b(?:append|clear|extend|insert|pop|popitem|remove|setdefault|update)\b|\.(?:sort|rev)")
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 _CAPTURE_TEXT = (nodes.AssignBlock, nodes.FilterBlock, nodes.Macro, nodes.CallBlock)
-_TEST_FOR_UNDEFINED = frozenset(["d", "default", "defined", "undefined"])
+TEST_FOR_UNDEFINED = frozenset(["d", "default", "defined", "undefined"])
 _NEVER_FAIL = (
-    _TEST_FOR_UNDEFINED
+    TEST_FOR_UNDEFINED
     | {"capitalize", "e", "escape", "lower", "replace", "safe", "string", "title", "trim", "upper", "urlencode"}
     | {"none", "mapping", "number", "boolean", "iterable", "sequence"}
 )
@@ -83,7 +83,7 @@ class _Missing(Undefined):
         return ""
 
 
-class _Environment(SandboxedEnvironment):
+class Sandbox(SandboxedEnvironment):
     intercepted_binops = frozenset(["*", "**"])
 
     def getattr(self, obj: Any, attribute: str) -> Any:
@@ -139,7 +139,7 @@ def _guarded(function: Callable[..., Any], name: str) -> Callable[..., Any]:
     def guarded(*args: Any, **kwargs: Any) -> Any:
         current.get().check_time()  # `map` and `select` come here for each item.
         unknown = _first_unknown((*args, *kwargs.values()))
-        if unknown is None or (name in _TEST_FOR_UNDEFINED and not unknown.may_be_missing):
+        if unknown is None or (name in TEST_FOR_UNDEFINED and not unknown.may_be_missing):
             return function(*args, **kwargs)
         if (
             unknown.is_text
@@ -215,9 +215,9 @@ def _timed(items: Any) -> Any:
 
 
 @functools.cache
-def _environment() -> _Environment:
+def sandbox() -> Sandbox:
     # Without the optimizer, no filter runs while a template is compiled.
-    environment = _Environment(undefined=_Missing, optimized=False)
+    environment = Sandbox(undefined=_Missing, optimized=False)
     filters: dict[str, Any] = environment.filters
     tests: dict[str, Any] = environment.tests
     for table in (filters, tests):
@@ -247,7 +247,7 @@ class _Lookup(NamedTuple):
 
 
 def _compile(source: str) -> _Compiled:
-    environment = _environment()
+    environment = sandbox()
     tree, all_nodes, _ = templates.parse_or_raise(source)
     names = tuple({node.name: None for node in all_nodes if type(node) is nodes.Name})
     tags = [tag[0] for tag in templates.TAG.finditer(source) if tag.lastgroup == "expression"]
@@ -300,7 +300,7 @@ def _as_lookups(tree: nodes.Template, tags: Iterator[str]) -> list[str | _Lookup
         attributes: tuple[str, ...] = ()
         while type(node) is nodes.Getattr:
             attributes, node = (node.attr, *attributes), node.node
-        if type(node) is not nodes.Name or node.name == "self" or node.name in _environment().globals:
+        if type(node) is not nodes.Name or node.name == "self" or node.name in sandbox().globals:
             return []
         pieces.append(_Lookup(node.name, attributes, as_json, next(tags, "<unknown>")))
     return pieces
@@ -312,7 +312,7 @@ def _write_lookups(pieces: list[str | _Lookup], values: dict[str, Any]) -> Itera
     Most templates are of this kind, and compiling one takes eight times as long as parsing it. A dry run of the
     largest workflow would spend more than its time cap on that.
     """
-    environment = _environment()
+    environment = sandbox()
     for piece in pieces:
         if isinstance(piece, str):
             yield piece
@@ -331,4 +331,4 @@ compile_long = functools.lru_cache(64)(_compile)
 
 
 def _filter(value: Any, name: str, *args: nodes.Expr) -> nodes.Filter:
-    return nodes.Filter(value, name, list(args), [], None, None, lineno=1, environment=_environment())
+    return nodes.Filter(value, name, list(args), [], None, None, lineno=1, environment=sandbox())

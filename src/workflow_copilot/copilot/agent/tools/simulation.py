@@ -1,6 +1,6 @@
 """The tools that simulate the draft: on one case, on past runs, and on new cases that the model wants to add.
 
-The model can read the workflow's saved cases, but no tool can change or drop one.
+The model can read the workflow's saved cases and rules, but no tool can change or drop one.
 """
 
 import hashlib
@@ -20,6 +20,7 @@ from workflow_copilot.proof.cases.page_files import FETCH_SECONDS, PagesError
 from workflow_copilot.proof.cases.saved import compare_results
 from workflow_copilot.proof.replay.record import CannotReplay
 from workflow_copilot.proof.report import case_lines, details
+from workflow_copilot.proof.rules.stored import past_runs_line
 from workflow_copilot.proof.savings import doubts
 from workflow_copilot.runs import chains, repository
 from workflow_copilot.text import clip, plural
@@ -29,6 +30,7 @@ from workflow_copilot.workflow.simulation.cases.editing import add_cases, cases_
 from workflow_copilot.workflow.simulation.cases.judging import Verdict
 from workflow_copilot.workflow.simulation.cases.nodes import CaseError
 from workflow_copilot.workflow.simulation.cases.page_names import PAGES_SUFFIX, plain_name
+from workflow_copilot.workflow.simulation.cases.rules import may_have_rules
 from workflow_copilot.workflow.simulation.dry_run import MEMORY_BYTES, SECONDS
 
 MAX_CASES_CHARS = 20_000
@@ -98,13 +100,16 @@ def _masked_from_line(cases: WorkflowText, first_line: int) -> str:
 class OfferCases(Tool):
     name = "offer_cases"
 
-    cases: list[dict[str, Any]] = Field(max_length=20)
+    cases: list[dict[str, Any]] = Field(default_factory=list, max_length=20)
+    always: list[dict[str, Any]] = Field(default_factory=list)
 
     def summary(self) -> str:
-        return f"Offer {plural(len(self.cases), 'new case')}"
+        cases = [plural(len(self.cases), "new case")] if self.cases or not self.always else []
+        rules = [plural(len(self.always), "new rule")] if self.always else []
+        return f"Offer {' and '.join(cases + rules)}"
 
     async def run(self, turn: TurnContext) -> ToolOutput:
-        if not self.cases:
+        if not self.cases and not self.always:
             turn.draft.offered_cases = ""
             return ToolOutput("No new case is offered.", "None is offered")
         from_runs = [case for case in self.cases if case.keys() == {"name", "from_run"}]
@@ -113,29 +118,35 @@ class OfferCases(Tool):
             return _cases_refused('each needs a "name" and an "expect", or only a "name" and "from_run"')
         if from_runs and (await turn.checker.checked()).errors:
             return _cases_refused("the draft has errors, so fix those first")
-        if len(str(self.cases)) > MAX_OFFERED_CHARS:
+        if len(str(self.cases + self.always)) > MAX_OFFERED_CHARS:
             return _cases_refused(f"together they may have {MAX_OFFERED_CHARS:,} characters")
-        yaml = await turn.resources.workers.run(cases_text, written) if written else ""
+        yaml = await turn.resources.workers.run(cases_text, written, self.always)
         try:
             for case in from_runs:
                 more = await _case_from_run(turn, str(case["from_run"]), str(case["name"]))
                 yaml = await turn.resources.workers.run(add_cases, yaml, more, turn.settings.limits)
-            await turn.checker.cases_with(yaml)
+            rebased = await turn.checker.cases_with(yaml)
         except CaseError as error:
             return _cases_refused(error.message)
         except (CannotReplay, CapExceeded) as why:
             return _cases_refused(f"no case can be written from a run: {why}")
         except PagesError as error:
             return _cases_refused(f"a run's file of pages {error}")
-        result = await turn.checker.saved_cases.run(turn.draft.text, yaml)
+        # A new rule must hold in the saved cases too, and a saved rule in the new cases.
+        has_rules, saved = may_have_rules(rebased.change.yaml), turn.checker.saved_cases
+        result = await saved.run(turn.draft.text, rebased.change.yaml if has_rules else yaml)
         if result.workflow_errors:
             return _cases_refused("the draft has errors, so fix those first")
-        if mistakes := [case.mistake.message for case in result.cases if case.mistake]:
+        new_cases = result.cases[len(result.cases) - len(self.cases) :]
+        new_rules = result.rules[len(result.rules) - len(self.always) :]
+        found = [result.cases_error, *(case.mistake for case in new_cases), *(rule.mistake for rule in new_rules)]
+        if mistakes := [mistake.message for mistake in found if mistake]:
             return _cases_refused("; ".join(mistakes[:5]))
         turn.draft.offered_cases = yaml
         passing = sum(case.verdict is Verdict.PASSED for case in result.cases)
-        summary = f"{passing} of {len(self.cases)} pass"
-        report = section("results", "\n".join([summary, *case_lines(compare_results(result, result))]))
+        summary = f"{passing} of {len(result.cases)} pass" if result.cases else "Done"
+        past = map(past_runs_line, await saved.broken_by_past_runs(turn.draft.text, yaml))
+        report = section("results", "\n".join([summary, *case_lines(compare_results(result, result)), *past]))
         return ToolOutput(prompt.notice("cases_offered", report=report), summary)
 
 

@@ -1,8 +1,8 @@
-"""Edits the text of a cases file: follows renames in the workflow, and adds cases at the end."""
+"""Edits the text of a cases file: follows renames in the workflow, and adds cases and rules at the end."""
 
 import contextlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from ...compare.changes import Renames, Subject, compare
@@ -14,9 +14,12 @@ from ...limits import Limits
 from ...model.blocks import BROWSER_TYPES
 from ...model.parts import NEXT, Workflow
 from ...wording import quote
-from .nodes import CaseError
+from .nodes import CaseError, Node
 from .reading import list_cases
+from .rules import MAX_RULES, Rule, list_rules, may_have_rules
 from .scalars import CasesSource
+
+_NOUNS = {"cases": "case", "always": "rule"}
 
 Place = tuple[int, int]
 """A place is the start and end offsets of a name in the text."""
@@ -28,8 +31,8 @@ def follow_renames(text: str, old: Workflow, new: Workflow, limits: Limits) -> s
     A case with pages notes the renames under `renamed`. Every other byte stays. A text that cannot be parsed is
     returned as it is.
     """
-    names = Renames(compare(old, new)).new_names
-    labels, keys = names[Subject.BLOCK], names[Subject.PARAMETER]
+    found = Renames(compare(old, new))
+    labels, keys = dict(found.new_names[Subject.BLOCK]), found.new_names[Subject.PARAMETER]
     if not labels and not keys:
         return text
     on_pages = {was: now for was, now in labels.items() if old.by_label[was].type in BROWSER_TYPES}
@@ -45,10 +48,26 @@ def follow_renames(text: str, old: Workflow, new: Workflow, limits: Limits) -> s
                 if (name := source.text[start:end].strip("\"'")) in renames:
                     splices.add((start, end, source.text[start:end].replace(name, renames[name])))
     text = source.bom + replace_spans(source.text, sorted(splices))
+    if _entry(source.root, "always", list):
+        with contextlib.suppress(SourceError, SpliceError):  # A rule that keeps an old name is reported as invalid.
+            text = _rename_in_rules(CasesSource(text, limits), found)
     if any("pages" in case for case in _mappings(_entry(source.root, "cases", list))):
         with contextlib.suppress(SourceError, SpliceError):
             return _note_renames(CasesSource(text, limits), {"blocks": on_pages, "parameters": keys})
     return text
+
+
+def _rename_in_rules(source: CasesSource, renames: Renames) -> str:
+    """Raises SourceError or SpliceError."""
+    data = editable_copy(source.root)
+    for was, entry in zip(_mappings(source.root["always"]), _mappings(data["always"]), strict=True):
+        rule = Rule("", _entry(was, "after", str), _entry(was, "that", str))
+        renamed = rule.renamed(renames)
+        for key in ("after", "that"):
+            if getattr(renamed, key) != getattr(rule, key):
+                entry[key] = getattr(renamed, key)
+    result, _ = rewrite(source, data)
+    return result.bom + result.text
 
 
 def _note_renames(source: CasesSource, renames: dict[str, dict[str, str]]) -> str:
@@ -72,47 +91,64 @@ def _chained(earlier: dict[Any, Any], later: dict[str, str]) -> dict[str, str]:
 
 
 def add_cases(text: str, more: str, limits: Limits, *, skip_known: bool = False) -> str:
-    """Append the cases of the text `more` to `text`, which may be blank. Raises CaseError.
+    """Append the cases and rules of the text `more` to `text`, which may be blank. Raises CaseError.
 
     A name that both texts have is an error, unless `skip_known`.
     """
-    added = list_cases(more, limits)
+    added = named_entries(more, limits)
     if not text.strip():
         return more
-    known = list_cases(text, limits)
-    for name, node in added.items():
-        if name in known and not skip_known:
-            node.refuse(f"there is a case named {quote(name)} already, and it cannot be replaced")
+    known = named_entries(text, limits)
+    new = {place: node for place, node in added.items() if place not in known}
+    for (key, name), node in added.items():
+        if (key, name) in known and not skip_known:
+            node.refuse(f"there is a {_NOUNS[key]} named {quote(name)} already, and it cannot be replaced")
+    if sum(key == "always" for key, _ in known | new) > MAX_RULES:
+        raise CaseError(1, 1, "", f"there would be over {MAX_RULES} rules")
     try:
         source = CasesSource(text, limits)
         data = editable_copy(source.root)
-        new = [plain(node.value) for name, node in added.items() if name not in known]
-        data["cases"] += json.loads(json.dumps(new)) if source.is_json else new  # JSON has no bare words.
+        for (key, _), node in new.items():
+            entry = plain(node.value)
+            data[key] = data.get(key) or []
+            data[key].append(json.loads(json.dumps(entry)) if source.is_json else entry)  # JSON has no bare words.
         result, _ = rewrite(source, data)
     except (SourceError, SpliceError) as error:
-        raise CaseError(1, 1, "", f"no case can be added: {getattr(error, 'message', error)}") from None
+        raise CaseError(1, 1, "", f"nothing can be added: {getattr(error, 'message', error)}") from None
     return result.bom + result.text
 
 
-def cases_not_in(text: str, others: list[str], limits: Limits) -> str:
-    """Make a cases file of the cases in `text` whose names are in none of `others`, or "" if there are none.
+def named_entries(text: str, limits: Limits) -> dict[tuple[str, str], Node]:
+    """List the cases and rules of a file, each by the key of its list and its name. Raises CaseError."""
+    rules = list_rules(text, limits) if may_have_rules(text) else {}
+    lists = {"cases": list_cases(text, limits), "always": rules}
+    return {(key, name): node for key, nodes in lists.items() for name, node in nodes.items()}
 
-    A text that cannot be parsed counts as having no cases.
+
+def cases_not_in(text: str, others: list[str], limits: Limits) -> str:
+    """Make a cases file of the cases and rules in `text` whose names are in none of `others`, or "" if there are none.
+
+    A text that cannot be parsed counts as having none.
     """
 
-    def listed(cases: str) -> dict[str, Any]:
+    def listed(cases: str) -> dict[tuple[str, str], Node]:
         try:
-            return {name: plain(node.value) for name, node in list_cases(cases, limits).items()}
+            return named_entries(cases, limits)
         except CaseError:
             return {}
 
-    known = {name for other in others for name in listed(other)}
-    found = [{"name": name, **case} for name, case in listed(text).items() if name not in known]
-    return cases_text(found) if found else ""
+    known = {place for other in others for place in listed(other)}
+    found: dict[str, list[dict[str, Any]]] = {"cases": [], "always": []}
+    for (key, name), node in listed(text).items():
+        if (key, name) not in known:
+            found[key].append({"name": name, **plain(node.value)})
+    return cases_text(**found)
 
 
-def cases_text(cases: list[dict[str, Any]]) -> str:
-    return dump({"cases": cases})
+def cases_text(cases: list[dict[str, Any]], always: Sequence[dict[str, Any]] = ()) -> str:
+    """Write a cases file, or "" if it would have nothing."""
+    lists = {key: list(entries) for key, entries in (("cases", cases), ("always", always)) if entries}
+    return dump(lists) if lists else ""
 
 
 def _labels_in(case: dict[Any, Any]) -> Iterator[Place]:

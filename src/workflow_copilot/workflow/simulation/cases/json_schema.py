@@ -5,7 +5,9 @@ from typing import Any
 
 from ..world import Status
 from .case import METHODS
+from .nodes import LISTS
 from .page_names import PAGES_SUFFIX
+from .rules import MAX_EXPRESSION_CHARS, MAX_NAME_CHARS, MAX_RULES
 
 Schema = dict[str, Any]
 
@@ -62,11 +64,27 @@ def cases_schema() -> Schema:
         renamed=("What was renamed since the pages were recorded.", renamed),
         expect=("What must hold. If left out, the run must complete.", expect | {"minProperties": 1}),
     )
+    expression = {
+        "type": "string",
+        "minLength": 1,
+        "maxLength": MAX_EXPRESSION_CHARS,
+        "not": {"pattern": r"^\s*\{[{%]"},
+    }
+    rule = _object(
+        name=("What must hold, in words. No two are alike.", _TEXT | {"maxLength": MAX_NAME_CHARS}),
+        description=("A note for people.", {}),
+        after=("It is checked each time that this block completes. If left out, when the run completes.", _TEXT),
+        that=("A Jinja expression that must be true, with no braces around it.", expression),
+    ) | {"required": ["name", "that"]}
+    entries: Schema = {"type": ["array", "null"]}
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "Cases of a Skyvern workflow",
-        "required": ["cases"],
-        **_object(cases=("Each is one simulated run.", {"type": "array", "minItems": 1, "items": case})),
+        "anyOf": [{"required": [key], "properties": {key: {"type": "array", "minItems": 1}}} for key in LISTS],
+        **_object(
+            cases=("Each is one simulated run.", entries | {"items": case}),
+            always=("Rules for every case and every real run.", entries | {"maxItems": MAX_RULES, "items": rule}),
+        ),
     }
 
 

@@ -16,6 +16,8 @@ from ..steps import Outcome, Rendered, Simulation, Step
 from ..unknown import Unknown, matches, to_json, unknowns_in
 from ..world import NO_OUTPUT
 from .case import Case, CaseWorld, Route, Routes, route_of
+from .rule_checks import RuleCheck, check_rules
+from .rules import Rule
 from .scalars import means
 
 NOTHING = NO_OUTPUT
@@ -68,6 +70,8 @@ class Difference:
     """Why the simulation cannot decide whether the two values differ. It is empty if they do differ."""
     on_page: OnPage | None = None
     """For the field `pages`, what was found there. It takes the place of the two values."""
+    rule: RuleCheck | None = None
+    """For the field `always`, the rule that is broken or undecided. It takes their place too."""
 
     def __str__(self) -> str:
         found = f"cannot be told, since {self.unknown}" if self.unknown else f"got {_shown(self.got)}"
@@ -88,6 +92,8 @@ class JudgedCase:
     """A sentence that names the blocks whose results from a failed run no longer apply, or ""."""
     needs_chromium: bool = False
     """The run came to code that must run on the case's pages, and had no Chromium for that."""
+    checked_rules: frozenset[str] = frozenset()
+    """The names of the rules that the run came to."""
 
     @property
     def verdict(self) -> Verdict:
@@ -112,6 +118,23 @@ def run_case(workflow: Analysis, case: Case, *, run_code: bool = True, world: Ca
     simulation = simulate(workflow, world, case.parameters, run_code=run_code)
     unrun_code = _unrun_code(case, simulation, world)
     return replace(judge(case, simulation, world.stand_ins()), unrun_code=unrun_code, assumption=_assumption(world))
+
+
+def with_rules(judged: JudgedCase, workflow: Analysis, rules: Sequence[Rule]) -> JudgedCase:
+    """Add a difference for each rule that a case's run breaks, or may break."""
+    checks = check_rules(rules, workflow, judged.case.parameters, judged.simulation)
+    is_explained = bool(judged.differences) or judged.needs_chromium
+    found = [
+        Difference("always", check.rule.line, NOTHING, NOTHING, check.step, None, _why_open(check), rule=check)
+        for check in checks.values()
+        # That an uncertain run leaves its rules open too is no news.
+        if not check.holds and not (is_explained and check.step and check.step.unknown)
+    ]
+    return replace(judged, differences=[*judged.differences, *found], checked_rules=frozenset(checks))
+
+
+def _why_open(check: RuleCheck) -> str:
+    return "" if check.is_broken else check.answer.reason
 
 
 def _unrun_code(case: Case, simulation: Simulation, world: CaseWorld) -> dict[str, Unrun]:

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Collection, Iterator
 from typing import Any, NoReturn
 
@@ -13,6 +14,11 @@ from ...model.parts import name_at
 from ...model.shapes import UNKNOWN, ValueShape
 from ...wording import Path, advice, format_path, nearest, quote
 from .scalars import CasesSource, settled
+
+LISTS = ("cases", "always")
+NO_BRACES = "write a rule's expression alone, with no {{ }} or {% %} around it or in it"
+
+_BRACES_IN_A_RULE = re.compile(r"\bthat:\s*\{[{%]")
 
 
 class CaseError(ValueError):
@@ -122,10 +128,23 @@ def read_document(text: str, limits: Limits) -> Node:
     try:
         source = CasesSource(text, limits)
     except SourceError as error:
-        raise CaseError(error.line, error.column, "", error.message) from None
+        has_braces = _BRACES_IN_A_RULE.search("".join(text.splitlines()[error.line - 1 : error.line]))
+        raise CaseError(error.line, error.column, "", NO_BRACES if has_braces else error.message) from None
     for _, key, earlier, later in source.repeated_keys:
         message = (
             f"{quote(key)} is also on line {source.lines.position(earlier.key_start)[0]}, and only one would count"
         )
         raise CaseError(*source.lines.position(later.key_start), "", message)
     return Node(source, [source.root], 0, (), source.span.start)
+
+
+def read_lists(text: str, limits: Limits) -> dict[str, list[Node]]:
+    """Parse a whole cases file into the entries of each of its `LISTS`. Raises CaseError."""
+    document = read_document(text, limits)
+    if not isinstance(document.value, dict) or not document.value:
+        document.expected("a mapping with the key `cases`, `always` or both")
+    given = document.fields(LISTS)
+    lists = {key: given[key].items() if key in given and given[key].value is not None else [] for key in LISTS}
+    if not any(lists.values()):
+        next(iter(given.values())).refuse("there is no case and no rule, so nothing would be checked")
+    return lists

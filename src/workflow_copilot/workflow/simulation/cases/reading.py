@@ -21,7 +21,7 @@ from ..variables import GIVEN_BROWSER, cast
 from ..world import NO_OUTPUT, Response, Result, Status
 from .case import METHODS, Case, Pages, Route, read_route
 from .fingerprints import Fingerprints
-from .nodes import Node, read_document
+from .nodes import Node, read_document, read_lists
 from .page_names import PAGES_NAME, PAGES_SUFFIX
 
 CASE_KEYS = ("name", "description", "parameters", "today", "http", "blocks", "pages", "renamed", "expect")
@@ -39,18 +39,14 @@ def read_cases(text: str, workflow: Analysis, *, limits: Limits = DEFAULT_LIMITS
 
 def list_cases(text: str, limits: Limits) -> dict[str, Node]:
     """List the cases of a file by name, without checking them against a workflow. Raises CaseError."""
-    document = read_document(text, limits)
-    if not isinstance(document.value, dict) or not document.value:
-        document.expected("a mapping with the key `cases`")
-    listed = document.fields(["cases"])["cases"]
     cases: dict[str, Node] = {}
-    for number, node in enumerate(listed.items(), 1):
+    for number, node in enumerate(read_lists(text, limits)["cases"], 1):
         fields = node.entries()
         name = fields["name"].text() if "name" in fields else f"case {number}"
         if name in cases:
             node.refuse(f"the case on line {cases[name].line} is also named {quote(name)}")
         cases[name] = node
-    return cases or listed.refuse("there is no case, so nothing would be checked")
+    return cases
 
 
 def read_listed(name: str, node: Node, workflow: Analysis, recorded: Collection[str] = ()) -> Case:
