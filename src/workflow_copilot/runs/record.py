@@ -47,6 +47,8 @@ class PackedRun:
     body: bytes
     content_hash: str
     kind: tuple[str, str]
+    profile: bytes | None = None
+    """The statistics of its outputs, if its data is to be checked."""
 
 
 def status_name(status: RunStatus.ValueType) -> str:

@@ -1,15 +1,19 @@
 """Stores, finds and deletes runs. A run that is not stored is fetched from the organization's Skyvern."""
 
+import asyncio
+from dataclasses import replace
+
 from workflow_copilot.caller import Caller
-from workflow_copilot.errors import invalid, not_found
+from workflow_copilot.errors import ServiceError, invalid, not_found
 from workflow_copilot.incidents import grouping
 from workflow_copilot.incidents.causes import Cause
+from workflow_copilot.incidents.data_checks.judging import DataCheck, NeedsWorker, packed_profile
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs import task_steps
 from workflow_copilot.runs.fetch import fetch_run
 from workflow_copilot.runs.record import ENDED, MAX_ID_CHARS, PackedRun, pack, shrink
 from workflow_copilot.skyvern.task_v2 import TASK_V2
-from workflow_copilot.store import Tx, deletion, jobs, run_data, runs, workflows
+from workflow_copilot.store import Tx, deletion, jobs, runs, workflows
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.paging import PageRequest
 from workflow_copilot.store.runs import RunFilter as RunFilter
@@ -19,13 +23,25 @@ from workflow_copilot.v1.activity_pb2 import Run
 
 async def record(resources: Resources, organization: Organization, run: Run) -> None:
     """Store a run, or replace the one with its id. Raises ServiceError if it is malformed or too large."""
-    await _put(resources, organization, run, fetched=False)
+    if not run.run_id:
+        raise invalid("run.run_id", "is required")
+    run, packed = await prepare(resources, organization, run)
+    await _put(resources, organization, run, packed, fetched=False)
 
 
-async def store_fetched(resources: Resources, organization: Organization, run: Run) -> None:
-    """Store a run that was fetched from Skyvern. One that is too large is cut to fit, instead of being refused."""
-    run = await resources.workers.run(shrink, run, resources.settings.max_run_bytes)
-    await _put(resources, organization, run, fetched=True)
+async def store_fetched(
+    resources: Resources, organization: Organization, run: Run, after: asyncio.Event | None = None
+) -> None:
+    """Store a run that was fetched from Skyvern. One that is too large is cut to fit, instead of being refused.
+
+    With `after`, the run is prepared at once, and stored when that is set.
+    """
+    try:
+        run, packed = await prepare(resources, organization, run, shortened=run.shortened)
+    except ServiceError:  # Few runs need this, so the others are spared a call to a worker.
+        run = await resources.workers.run(shrink, run, resources.settings.max_run_bytes)
+        run, packed = await prepare(resources, organization, run, shortened=run.shortened)
+    await _put(resources, organization, run, packed, fetched=True, after=after)
 
 
 async def get(resources: Resources, organization: Organization, run_id: str) -> Run:
@@ -91,11 +107,16 @@ async def prepare(
     run = await resources.workers.run(
         task_steps.folded, run, resources.text(organization.name, ran) if ran else None, texts
     )
-    return run, await resources.workers.run(pack, run, max_bytes, shortened=shortened)
+    return run, await resources.workers.run(_pack, run, max_bytes, shortened)
+
+
+def _pack(run: Run, max_bytes: int, shortened: bool) -> PackedRun:
+    packed = pack(run, max_bytes, shortened=shortened)
+    return replace(packed, profile=packed_profile(run, packed.header)) if grouping.has_data(run) else packed
 
 
 def _pack_and_look(run: Run, max_bytes: int, shortened: bool) -> tuple[PackedRun, bool]:
-    return pack(run, max_bytes, shortened=shortened), task_steps.may_have_steps(run)
+    return _pack(run, max_bytes, shortened), task_steps.may_have_steps(run)
 
 
 async def _texts_of(tx: Tx, organization: str, run: Run) -> tuple[str | None, set[str]]:
@@ -104,17 +125,32 @@ async def _texts_of(tx: Tx, organization: str, run: Run) -> tuple[str | None, se
     return ran, await workflows.texts_quoted_by(tx, organization, run) if ran is None else set()
 
 
-async def _put(resources: Resources, organization: Organization, run: Run, *, fetched: bool) -> None:
-    if not run.run_id:
-        raise invalid("run.run_id", "is required")
-    run, packed = await prepare(resources, organization, run, shortened=fetched and run.shortened)
+async def _put(
+    resources: Resources,
+    organization: Organization,
+    run: Run,
+    packed: PackedRun,
+    *,
+    fetched: bool,
+    after: asyncio.Event | None = None,
+) -> None:
     cause = await grouping.find_cause(resources, organization.name, run)
-    await resources.database.write(_store, organization, packed, cause, fetched)
+    check = None if packed.profile is None else DataCheck(resources, organization.name, run, packed.profile)
+    if after:
+        await after.wait()
+    while True:
+        try:
+            await resources.database.write(_store, organization, packed, cause, check, fetched)
+            break
+        except NeedsWorker as needs:
+            await needs.work()
     if run.workflow_id and not fetched:  # A run that is recorded again may have left an incident.
         await grouping.rewrite_due(resources, run.workflow_id)
 
 
-async def _store(tx: Tx, organization: Organization, packed: PackedRun, cause: Cause | None, fetched: bool) -> None:
+async def _store(
+    tx: Tx, organization: Organization, packed: PackedRun, cause: Cause | None, check: DataCheck | None, fetched: bool
+) -> None:
     """Store a run and update its incident in one transaction, so that the run is counted exactly once."""
     header = packed.header
     if grouping.counts_for_incidents(header):
@@ -129,10 +165,10 @@ async def _store(tx: Tx, organization: Organization, packed: PackedRun, cause: C
         to_backfill=header.status in ENDED and not header.copilot_test,
         fetched=fetched,
     ):
-        if not grouping.has_data(header):
-            await grouping.group(tx, organization.name, header, cause)
-        elif not await run_data.exists(tx, organization.name, header.run_id):  # The same content is judged only once.
-            await grouping.group(tx, organization.name, header, cause)
-            await run_data.add(tx, organization.name, header.run_id, cause.anomalies if cause else (), None, False)
+        if check and not (cause and cause.anomalies):  # A broken rule says more than a comparison could.
+            cause = await check.judge(tx) or cause
+        await grouping.group(tx, organization.name, header, cause)
+        if check:
+            await check.record(tx, cause)
     if cause and not fetched and organization.draft_fixes:  # A sync schedules this itself, when it ends.
         await jobs.schedule(tx, jobs.Job(organization.name, "explain"))

@@ -75,6 +75,8 @@ class Sync:
         self._linked: dict[str, Linked] = {}
         self._skyvern_ids: dict[str, str] = {}
         self._busy_until = 0.0
+        self._last_begun: dict[str, asyncio.Event] = {}
+        """For each workflow, an event that is set when the run whose fetch began last has been dealt with."""
         self._report = SyncRunsResponse()
 
     async def run(self, *, retry_now: bool) -> SyncRunsResponse:
@@ -190,8 +192,11 @@ class Sync:
 
     async def _fetch_each(self, waiting: Iterator[Queued], done: list[str]) -> None:
         for queued in waiting:
+            # A workflow's runs are stored oldest first, since each is compared with those before it.
+            before = self._last_begun.get(queued.workflow_id)
+            dealt_with = self._last_begun[queued.workflow_id] = asyncio.Event()
             try:
-                is_done = await self._fetch(queued)
+                is_done = await self._fetch(queued, before)
             except ServiceError as error:
                 await self._raise_if_outage(error)
                 is_done = await self._note_failure(queued, error.message, is_transient(error))
@@ -200,10 +205,11 @@ class Sync:
             except Exception:
                 telemetry.log.exception("a run could not be read", run_id=queued.run_id)
                 is_done = await self._note_failure(queued, "It could not be read; the log says why", transient=False)
+            dealt_with.set()
             if is_done:
                 done.append(queued.run_id)
 
-    async def _fetch(self, queued: Queued) -> bool:
+    async def _fetch(self, queued: Queued, after: asyncio.Event | None) -> bool:
         """Fetch and store one run. Returns False if it has not ended after all, as when a retry is still to come."""
         skyvern_id = self._skyvern_ids.get(queued.workflow_id, "")
         run = await self._request(partial(self._fetcher.fetch, queued.run_id, queued.version_id, skyvern_id))
@@ -214,7 +220,7 @@ class Sync:
             await self._database.write(sync_queue.set_still_unfinished, self._org, self._id, [queued.run_id])
             return False
         run.run_id, run.workflow_id = queued.run_id, queued.workflow_id
-        await repository.store_fetched(self._resources, self._organization, run)
+        await repository.store_fetched(self._resources, self._organization, run, after)
         await self._enqueue_child_runs(run, queued)
         self._report.run_count += 1
         telemetry.SYNCED_RUNS.labels("stored").inc()

@@ -1,11 +1,29 @@
 """What is known of the data of each real run that completed: its profile, and what is wrong with it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
+from workflow_copilot.store import baselines
 from workflow_copilot.store.database import Tx
 from workflow_copilot.v1.activity_pb2 import Anomaly, Run
 
+RIGHT_RUNS, WRONG_RUNS, ACCEPTED_RUNS = 100, 10, 10
+"""How many of the latest runs of each sort make up a workflow's history."""
+
 _THIS_RUN = "organization = $1 AND run_id = $2"
+
+
+@dataclass(frozen=True)
+class PastRun:
+    """A run in a workflow's history."""
+
+    header: Run = field(compare=False)
+    """It has the run's anomalies."""
+    content_hash: str
+    end_time: int
+    accepted: bool
+    profile: bytes | None = field(compare=False)
+    """It is None for a run that was stored before there were profiles."""
 
 
 async def add(
@@ -17,8 +35,11 @@ async def add(
     await tx.run(sql, organization, run_id, profile, Run(anomalies=anomalies).SerializeToString() or None, accepted)
 
 
-async def exists(tx: Tx, organization: str, run_id: str) -> bool:
-    return await tx.one(f"SELECT 1 FROM run_data WHERE {_THIS_RUN}", organization, run_id) is not None
+async def set_profiles(tx: Tx, organization: str, by_run_id: Mapping[str, bytes]) -> None:
+    """Give profiles to runs that have none."""
+    await tx.limit_lock_waits()  # Retention locks these rows in another order.
+    sql = f"UPDATE run_data SET profile = $3 WHERE {_THIS_RUN} AND profile IS NULL"
+    await tx.run_many(sql, [(organization, *item) for item in sorted(by_run_id.items())])
 
 
 async def anomalies_of(tx: Tx, organization: str, run_id: str) -> list[Anomaly]:
@@ -26,7 +47,43 @@ async def anomalies_of(tx: Tx, organization: str, run_id: str) -> list[Anomaly]:
     return list(Run.FromString(row["anomalies"] or b"").anomalies) if row else []
 
 
+async def history(tx: Tx, workflow_id: str, by_time: int, but_run_id: str) -> list[PastRun]:
+    """Return the latest runs that ended by that time, oldest first."""
+    found: dict[str, PastRun] = {}
+    sorts = {"anomalies IS NULL": RIGHT_RUNS, "anomalies IS NOT NULL": WRONG_RUNS, "accepted": ACCEPTED_RUNS}
+    for sort, limit in sorts.items():
+        sql = f"""SELECT d.*, r.header, r.content_hash FROM (
+                      SELECT * FROM run_data WHERE workflow_id = $1 AND {sort} AND end_time <= $2 AND run_id != $3
+                      ORDER BY end_time DESC, run_id DESC LIMIT $4
+                  ) d JOIN runs r ON r.organization = d.organization AND r.id = d.run_id"""
+        for row in await tx.all(sql, workflow_id, by_time, but_run_id, limit):
+            header = Run.FromString(row["header"] + (row["anomalies"] or b""))
+            header.workflow_id = workflow_id  # It may have been linked since the run was stored.
+            past = PastRun(header, row["content_hash"], row["end_time"], bool(row["accepted"]), row["profile"])
+            found[row["run_id"]] = past
+    return sorted(found.values(), key=lambda past: (past.end_time, past.header.run_id))
+
+
+async def is_mostly_after(tx: Tx, workflow_id: str, time: int) -> bool:
+    """Tell whether most of the runs in a workflow's history ended after that time."""
+    sql = """SELECT count(*) AS runs, count(*) FILTER (WHERE end_time > $2) AS later FROM (
+                 SELECT end_time FROM run_data WHERE workflow_id = $1 AND anomalies IS NULL
+                 ORDER BY end_time DESC LIMIT $3
+             ) latest"""
+    (row,) = await tx.all(sql, workflow_id, time, RIGHT_RUNS)
+    return bool(2 * row["later"] > row["runs"])
+
+
+async def accept(tx: Tx, workflow_id: str, incident_id: str) -> None:
+    """Take an incident's runs out of it, as good runs whose data is meant."""
+    sql = """UPDATE run_data SET anomalies = NULL, accepted = TRUE
+             WHERE (organization, run_id) IN (SELECT organization, run_id FROM run_outcomes WHERE incident_id = $1)"""
+    await tx.run(sql, incident_id)
+    await tx.run("UPDATE run_outcomes SET incident_id = NULL WHERE incident_id = $1", incident_id)
+    await baselines.delete(tx, workflow_id)
+
+
 async def forget(tx: Tx, organization: str, run_id: str) -> None:
     """Erase what is known of a run's data, and the baselines that may have learned from it."""
     if row := await tx.one(f"DELETE FROM run_data WHERE {_THIS_RUN} RETURNING workflow_id", organization, run_id):
-        await tx.run("DELETE FROM baselines WHERE workflow_id = $1", row["workflow_id"])
+        await baselines.delete(tx, row["workflow_id"])

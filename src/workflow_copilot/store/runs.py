@@ -55,7 +55,7 @@ def _stored(row: Row, message: bytes) -> StoredRun:
     run.workflow_id = row["workflow_id"] or ""  # Its workflow may have been linked since the run was stored.
     run.create_time.FromMicroseconds(row["create_time"])
     run.update_time.FromMicroseconds(row["update_time"])
-    if row["status"] is not None:
+    if row["status"] is not None and not run.anomalies:  # It was made with no thought of them.
         run.activity_status.ParseFromString(row["status"])
     return StoredRun(run, row["content_hash"], bool(row["fetched"]))
 
@@ -83,7 +83,7 @@ async def put(
     to_backfill: bool,
     fetched: bool,
 ) -> bool:
-    """Store or replace a run, and return whether it was stored. `kind` is the result of `runs.shapes.kind_of`.
+    """Store or replace a run, and return whether its content is new. `kind` is the result of `runs.shapes.kind_of`.
 
     A run that was `fetched` from Skyvern never replaces one that a client recorded, nor brings back a deleted one.
     """
@@ -124,7 +124,7 @@ async def put(
     elif await deleted_among(tx, organization, [header.run_id]):  # Checked last, to see a deletion that raced.
         await tx.run("DELETE FROM runs WHERE organization = $1 AND id = $2", *key)
         return False
-    return True
+    return not before or before["content_hash"] != content_hash
 
 
 async def set_tested_text(tx: Tx, organization: str, run_id: str, text: str) -> None:
@@ -202,7 +202,9 @@ async def list_headers(tx: Tx, organization: str, wanted: RunFilter, page: PageR
     return [_stored(row, row["header"]).run for row in rows], token
 
 
-_TO_BACKFILL = "r.to_backfill AND ($2 OR s.status IS NULL)"
+# A run with wrong data is explained by its anomalies, and needs no stored status.
+_TO_BACKFILL = """r.to_backfill AND ($2 OR s.status IS NULL AND NOT EXISTS
+    (SELECT 1 FROM run_data WHERE organization = r.organization AND run_id = r.id AND anomalies IS NOT NULL))"""
 
 
 async def count_to_backfill(tx: Tx, organization: str, workflow_id: str, force: bool) -> int:

@@ -1,0 +1,104 @@
+"""Compares a completed run with its baseline, and teaches the baseline, in the transaction that stores the run.
+
+That transaction holds the workflow's lock, so runs are judged one after another, on any number of replicas. It cannot
+wait for a worker. So when it needs one, to build a baseline or to word what is wrong, it is rolled back and run again.
+"""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from workflow_copilot.incidents.causes import Cause
+from workflow_copilot.incidents.data_checks import history
+from workflow_copilot.incidents.wrong_data import Baseline, Deviation, Profile, describe, fingerprint, profile_of
+from workflow_copilot.resources import Resources
+from workflow_copilot.runs.redaction import RunRedactor
+from workflow_copilot.store import Tx, baselines, run_data, workflows
+from workflow_copilot.store.baselines import BaselineRow
+from workflow_copilot.store.database import now_micros
+from workflow_copilot.store.paging import LAST
+from workflow_copilot.v1.activity_pb2 import IncidentKind, Run
+from workflow_copilot.workflow.text import WorkflowText, redactor_for
+
+
+class NeedsWorker(Exception):
+    """Ends a transaction that must be run again, once `work` has been awaited."""
+
+    def __init__(self, work: Callable[[], Awaitable[None]]) -> None:
+        self.work = work
+
+
+def packed_profile(run: Run, header: Run) -> bytes:
+    """Profile a run for a DataCheck. This runs in workers."""
+    return profile_of(run, header.fell_back_block_labels).to_bytes()
+
+
+class DataCheck:
+    """The check of one run. It keeps what workers have done for it, from one try of the transaction to the next."""
+
+    def __init__(self, resources: Resources, organization: str, run: Run, profile: bytes) -> None:
+        self._resources, self._organization, self._run = resources, organization, run
+        self._packed, self._profile = profile, Profile.from_bytes(profile)
+        self._version = history.version_of(run)
+        self._built: history.Built | None = None
+        self._cause: Cause | None = None
+        self._is_meant = False
+
+    async def judge(self, tx: Tx) -> Cause | None:
+        """Return what is wrong with the run's data, if anything. May raise NeedsWorker."""
+        workflow_id, time = self._run.workflow_id, self._end_time()
+        stored = await baselines.find(tx, workflow_id, self._version)
+        # A run that comes long after its time is compared with those before it, and not with what is usual now.
+        is_late = (not stored or time < stored.last_time) and await run_data.is_mostly_after(tx, workflow_id, time)
+        row = stored if stored and not is_late else await self._built_baseline(tx, time if is_late else LAST)
+
+        baseline = Baseline.from_bytes(row.body)
+        deviations = baseline.observe(self._profile)
+        self._is_meant = bool(deviations) and all(
+            one.could_be_meant and one.block_label in row.edited for one in deviations
+        )
+        is_wrong = bool(deviations) and not self._is_meant
+        if is_wrong and not (self._cause and self._cause.fingerprint == fingerprint(deviations)):
+            raise NeedsWorker(partial(self._describe, deviations))
+        if self._is_meant:
+            baseline.accept(self._profile)
+
+        edited = row.edited if is_wrong else history.edited_after(row.edited, self._profile)
+        row = BaselineRow(baseline.to_bytes(), edited, max(time, row.last_time))
+        if is_late:
+            await baselines.delete(tx, workflow_id)  # The next one has this run in its place.
+        elif stored:
+            await baselines.update(tx, workflow_id, self._version, row)
+        else:
+            await baselines.add(tx, self._organization, workflow_id, self._version, row)
+        return self._cause if is_wrong else None
+
+    async def record(self, tx: Tx, cause: Cause | None) -> None:
+        """Add the run to its workflow's history, once it has an outcome."""
+        anomalies = cause.anomalies if cause else ()
+        await run_data.add(tx, self._organization, self._run.run_id, anomalies, self._packed, self._is_meant)
+
+    def _end_time(self) -> int:
+        times = (getattr(self._run, name) for name in ("end_time", "start_time") if self._run.HasField(name))
+        return next((time.ToMicroseconds() for time in times), now_micros())
+
+    async def _built_baseline(self, tx: Tx, by_time: int) -> BaselineRow:
+        """Return the baseline that was built for this run, unless the history has changed since."""
+        if self._built and self._built.past == await run_data.history(
+            tx, self._run.workflow_id, by_time, self._run.run_id
+        ):
+            return self._built.row
+        raise NeedsWorker(partial(self._build, by_time))
+
+    async def _build(self, by_time: int) -> None:
+        self._built = await history.build(self._resources, self._organization, self._run, self._profile, by_time)
+
+    async def _describe(self, deviations: list[Deviation]) -> None:
+        quoted = await self._resources.database.read(workflows.texts_quoted_by, self._organization, self._run)
+        texts = [self._resources.text(self._organization, text) for text in quoted]
+        self._cause = await self._resources.workers.run(_cause_of, self._run, deviations, texts)
+
+
+def _cause_of(run: Run, deviations: list[Deviation], texts: list[WorkflowText]) -> Cause:
+    anomalies = describe(run, deviations, RunRedactor.of_whole_run(run, redactor_for(texts)))
+    kind, label = IncidentKind.INCIDENT_KIND_WRONG_DATA, deviations[0].block_label
+    return Cause(fingerprint(deviations), anomalies[0].description, kind, label, tuple(anomalies))
