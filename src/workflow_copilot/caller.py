@@ -15,6 +15,8 @@ class Caller:
     scope: Scope = "full"
     key_id: str = ""
     """The id of the call's API key, or empty if it came with none."""
+    deadline: float | None = None
+    """When the client stops waiting for the call, by `time.monotonic`."""
 
     @classmethod
     def operator(cls, actor: str, key_id: str = "") -> "Caller":

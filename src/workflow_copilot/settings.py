@@ -197,6 +197,8 @@ class Settings(BaseSettings):
     """The time between polls of Skyvern for new runs, for each organization that has sync switched on."""
     sync_look_back_days: Annotated[Seconds, Field(le=3650)] = 7
     """How far back a workflow's first sync looks for runs."""
+    rerun_interval_seconds: Seconds = 1
+    """The least time between two runs that RerunIncident starts for one organization, on all replicas together."""
 
     event_retention_hours: Seconds = 24
     """How long the events of a turn that has ended can be streamed again. Its messages stay."""

@@ -43,6 +43,7 @@ async def test_scopes(service):
         "DeleteWorkflow",
         "DeleteChat",
         "DeleteRun",
+        "RerunIncident",
     }
     reads = ("Get", "List", "Watch", "Stream", "Replay")
     stored = {method.name for method in METHODS if method.containing_service.name != "ConversionService"}

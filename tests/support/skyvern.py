@@ -179,6 +179,8 @@ class FakeSkyvern:
             r"GET /v1/workflows/runs/(\w+)": lambda id: self._poll(id) | {"run_request": None} | self.runs[id].details,
             r"GET /api/v1/workflows/\w+/runs/(\w+)/timeline": lambda id: self.runs[id].readings[0].timeline,
             r"POST /v1/run/workflows": lambda: self._start(body),
+            r"POST /api/v1/workflows/(\w+)/run": lambda id: self._start_version(id, int(query["version"][0]), body),
+            r"GET /v1/runs/(\w+)/tags": lambda id: {"tags": [{"key": k, "value": v} for k, v in self._tags(id)]},
             r"GET /v1/runs/(\w+)": self._poll,
             r"POST /v1/runs/(\w+)/cancel": self._cancel,
             r"GET /v1/runs/(\w+)/timeline": lambda id: self.runs[id].readings[0].timeline,
@@ -248,6 +250,14 @@ class FakeSkyvern:
         self.runs[run_id].request = request
         return {"run_id": run_id, "status": "created"}
 
+    def _start_version(self, skyvern_id, version, request):
+        run_id = self._start(request | {"workflow_id": skyvern_id, "parameters": request["data"]})["run_id"]
+        self.runs[run_id].version = version
+        return {"workflow_id": skyvern_id, "workflow_run_id": run_id}
+
+    def _tags(self, run_id):
+        return self.runs[run_id].request.get("run_metadata", {}).items()
+
     def _poll(self, run_id):
         run = self.runs[run_id]
         self._require_live(run.request["workflow_id"])
@@ -285,6 +295,7 @@ class FakeSkyvern:
             for run_id, run in newest_first
             if skyvern_id in (None, run.request["workflow_id"]) and run.created_at >= since
             if run.readings[0].status in query.get("status", [run.readings[0].status])
+            if set(query.get("tags", [])) <= {f"{key}:{value}" for key, value in self._tags(run_id)}
             if "include_child_runs" in query or "parent_workflow_run_id" not in run.listed
         )
         return list(itertools.islice(items, (page - 1) * size, page * size))

@@ -30,6 +30,7 @@ COMMANDS = {
     "rollback": "account",
     "explain": "explain",
     "incidents": "incidents",
+    "rerun": "rerun",
     "costs": "costs",
     "keys": "admin",
     "organizations": "admin",

@@ -6,6 +6,7 @@ Any of its texts may quote a web page, so each is reduced to one line with no co
 from collections.abc import Iterator
 
 from workflow_copilot.cli.output import in_words, utc_minute
+from workflow_copilot.cli.rerun_text import counts_in_words
 from workflow_copilot.text import one_line, plural
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1.proposal_pb2 import Proposal
@@ -47,6 +48,7 @@ def describe(incident: pb.Incident, workflow: Workflow, proposal: Proposal | Non
         *(("Changed:", change) for change in _changes(incident)),
         ("Next:", "" if proposal else incident.explanation.next_step),
         ("Fix:", f"{fix}. Replay: {proposal.replay.summary}" if proposal and proposal.HasField("replay") else fix),
+        ("Run again:", counts_in_words(incident.reruns)),
     ]
     yield from (f"  {title:11}{one_line(text, LINE_CHARS)}" for title, text in details if text)
 

@@ -7,6 +7,7 @@ from workflow_copilot.background.scheduler import Scheduler
 from workflow_copilot.caller import Caller
 from workflow_copilot.copilot.service import Turns
 from workflow_copilot.incidents import regrouping, triage
+from workflow_copilot.incidents.reruns import following
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.explain.explainer import Explainer
 from workflow_copilot.runs.sync import Sync
@@ -35,7 +36,10 @@ class Incidents:
         self._fix = partial(triage.start_fixes, resources, turns)
 
     async def start_due_jobs(self) -> None:
-        await self.scheduler.start_due({"sync": self._poll, "explain": self._explain, "fix": self._fix})
+        follow = partial(following.follow_all, self._resources)
+        await self.scheduler.start_due(
+            {"sync": self._poll, "explain": self._explain, "fix": self._fix, "reruns": follow}
+        )
 
     async def measure_sync_lag(self) -> None:
         """Update the metric of each organization's time since its last sync. Every replica reports all of them."""

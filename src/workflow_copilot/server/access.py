@@ -144,6 +144,7 @@ REQUIRED_SCOPES: dict[str, Scope] = {
     "ListIncidents": "read",
     "GetIncident": "read",
     "UpdateIncident": "edit",
+    "RerunIncident": "full",
 }
 """The narrowest scope that may call each RPC. No organization may call an RPC that is missing here."""
 

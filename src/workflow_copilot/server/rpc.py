@@ -12,6 +12,7 @@ import contextlib
 import inspect
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import replace
 from typing import Any
 
 import grpc
@@ -185,6 +186,8 @@ class Dispatcher:
             try:
                 async with self.drain.guard():
                     caller = await self._authenticate(method, metadata)
+                    if (seconds := context.time_remaining()) is not None:
+                        caller = replace(caller, deadline=time.monotonic() + seconds)
                     fairness.set_tenant(caller.org, may_refuse=True)
                     with self._admission.open_call(caller.org):
                         # The operator's key is not in the database, and cannot end while the service runs.

@@ -34,6 +34,10 @@ _ECHOED_INPUT = re.compile(r"\[type=\w+, input_value=.*")
 _ABSENT = re.compile(r"(?:Workflow|Agent|Task|Run|Artifact).{0,300} not (?:found|available)")
 _NO_SUCH_ROUTE = "Not Found"
 """The whole reason that Skyvern's web framework gives for a path that it does not serve."""
+_SHED = re.compile(r"(?i)no run was created")
+_NOT_ACTED = {"acted": "no"}
+_PUBLIC_NAMES = {"webhook_callback_url": "webhook_url", "totp_verification_url": "totp_url"}
+"""The settings of a run that have another name on the public route."""
 
 _tls_context = functools.cache(httpx2.create_ssl_context)  # Loading the certificates is slow.
 
@@ -95,10 +99,9 @@ class Skyvern:
         try:
             answer = await self._call("PUT", "/api/v1/workflows/{}", workflow_id, body=document, text=text, query=query)
         except ServiceError as error:
-            status = error.metadata.get("http_status")
-            if status == "409":
+            if error.metadata.get("http_status") == "409":
                 return None
-            if not (status in ("403", "405", "501") or (status == "404" and is_transient(error))):
+            if not _is_blocked(error):
                 raise
             answer = await self._call("POST", "/v1/workflows/{}", workflow_id, body={"json_definition": document})
         return _workflow(answer)
@@ -109,6 +112,34 @@ class Skyvern:
     async def start_run(self, workflow_id: str, options: Json) -> str:
         answer = await self._call("POST", "/v1/run/workflows", body={"workflow_id": workflow_id, **options})
         return str(_object(answer, run_id=str)["run_id"])
+
+    async def start_version(self, workflow_id: str, version: int, inputs: Json, settings: Json, tag: str) -> str:
+        """Start a run of one version, with a tag of the form "key:value". Skyvern has no idempotency key for this.
+
+        Only Skyvern's older route takes a version. If a gateway blocks it, the public one starts the latest version.
+        """
+        key, _, value = tag.partition(":")
+        options, route = settings | {"run_metadata": {key: value}}, "/api/v1/workflows/{}/run"
+        try:
+            body = {"data": inputs, **options}
+            answer = await self._call("POST", route, workflow_id, body=body, query={"version": version})
+        except ServiceError as error:
+            if not _is_blocked(error):
+                raise
+            options = {_PUBLIC_NAMES.get(name, name): value for name, value in options.items()}
+            # Unless it is null, the public route's default proxy overrides the workflow's.
+            return await self.start_run(workflow_id, {"parameters": inputs, "proxy_location": None, **options})
+        return str(_object(answer, workflow_run_id=str)["workflow_run_id"])
+
+    async def find_tagged_run(self, workflow_id: str, tag: str) -> str:
+        """Find the id of a workflow's first run with a tag of the form "key:value", or ""."""
+        listed = await self._list("/v1/agents/{}/runs", workflow_id, query={"tags": tag, "page": 1, "page_size": 10})
+        if not listed:
+            return ""
+        # A Skyvern that does not know the filter lists every run, so the tag itself is read too.
+        run_id = str(_object(listed[-1], workflow_run_id=str)["workflow_run_id"])
+        tags = _objects(_object(await self._call("GET", "/v1/runs/{}/tags", run_id), tags=list)["tags"])
+        return run_id if tag in (f"{found.get('key')}:{found.get('value')}" for found in tags) else ""
 
     async def get_run(self, run_id: str) -> Json | None:
         """Get a run's state. Returns None if there is no such run, or if its workflow was deleted."""
@@ -151,11 +182,15 @@ class Skyvern:
         query = {"page": page, "page_size": RUNS_A_PAGE, "include_child_runs": True, "created_at_start": start}
         return await self._list("/v1/agents/{}/runs", workflow_id, query=query)
 
-    async def find_version_id(self, workflow_id: str, run_id: str) -> str:
-        """Find the id of the workflow version that a run executed, or "". Skyvern gives it only in lists of runs."""
+    async def find_listed_run(self, workflow_id: str, run_id: str) -> Json:
+        """Find a run's item in the list of runs, or {}. Only that has the version that ran, and all its settings."""
         query = {"search_key": run_id, "include_child_runs": True, "page_size": 100}
         listed = _objects(await self._list("/v1/workflows/{}/runs", workflow_id, query=query))
-        return next((str(run.get("workflow_id") or "") for run in listed if run.get("workflow_run_id") == run_id), "")
+        return next((run for run in listed if run.get("workflow_run_id") == run_id), {})
+
+    async def find_version_id(self, workflow_id: str, run_id: str) -> str:
+        """Find the id of the workflow version that a run executed, or ""."""
+        return str((await self.find_listed_run(workflow_id, run_id)).get("workflow_id") or "")
 
     async def get_timeline(self, run_id: str) -> list[Json]:
         """Get the timeline of a run that is known to exist. A 404 is an error, and not a run without blocks."""
@@ -234,7 +269,8 @@ class Skyvern:
                 raise _unavailable(message, timeout_seconds=f"{self._timeout:g}") from None
             except httpx2.RequestError as error:
                 log.warning("skyvern_unreachable", route=route, exception=type(error).__name__)
-                raise _unavailable("Skyvern cannot be reached") from None
+                unsent = _NOT_ACTED if isinstance(error, httpx2.ConnectError) else {}
+                raise _unavailable("Skyvern cannot be reached", None, **unsent) from None
             if response.is_success or (response.status_code == 404 and _ABSENT.match(_detail(content))):
                 return response.status_code, content
             log.warning("skyvern_error", route=route, http_status=response.status_code)
@@ -258,7 +294,8 @@ class Skyvern:
         # Skyvern answers some malformed workflows with a 500 that has a detail. Its own faults have none.
         if status in (408, 409, 429) or status > 500 or (status == 500 and not (detail and sent)):
             delay = min(int(retry_after), 300) if re.fullmatch("[0-9]{1,9}", retry_after) else None
-            return _unavailable(f"Skyvern is busy or failing (HTTP {status})", delay, http_status=status)
+            shed = _NOT_ACTED if status == 503 and _SHED.search(detail) else {}
+            return _unavailable(f"Skyvern is busy or failing (HTTP {status})", delay, http_status=status, **shed)
         if status in (401, 403):
             return _refused(f"Skyvern refused this organization's API key (HTTP {status})", status)
         if status < 400:
@@ -340,6 +377,18 @@ def is_rate_limit(error: ServiceError) -> bool:
 def may_still_act(error: ServiceError) -> bool:
     """Tell whether Skyvern may still be working on the request, because we or a gateway gave up waiting for it."""
     return "timeout_seconds" in error.metadata or error.metadata.get("http_status") == "504"
+
+
+def surely_did_not_act(error: ServiceError) -> bool:
+    """Tell whether a request never left, or was turned down. After any other error it may have taken effect."""
+    status = int(error.metadata.get("http_status", 0))
+    return "acted" in error.metadata or (400 <= status < 499 and status not in (408, 409))
+
+
+def _is_blocked(error: ServiceError) -> bool:
+    """Tell whether a gateway, or this release of Skyvern, does not let requests through to a route."""
+    status = error.metadata.get("http_status")
+    return status in ("403", "405", "501") or (status == "404" and is_transient(error))
 
 
 def _not_routed(route: str, content: bytes) -> ServiceError:

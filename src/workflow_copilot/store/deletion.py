@@ -109,6 +109,8 @@ TABLES = {
     "runs": ("id", 10),
     "activity_statuses": ("content_hash", 500),
     "deleted_runs": ("run_id", 1000),
+    "reruns": ("run_id", 1000),
+    "rerun_pace": ("organization", 1),
     "sync_cursors": ("organization", 1),
     "jobs": ("kind", 100),
     "fix_usage": ("organization", 1),

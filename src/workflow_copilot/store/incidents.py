@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from workflow_copilot.errors import not_found
-from workflow_copilot.store import event_log, leases, outcomes, run_data, usage, workflows
+from workflow_copilot.store import event_log, leases, outcomes, reruns, run_data, usage, workflows
 from workflow_copilot.store.database import Row, Tx, new_id, now_micros
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.paging import LAST, PageRequest
@@ -165,6 +165,8 @@ async def list_recent(
 
 async def _described(tx: Tx, row: IncidentRow) -> Incident:
     incident = row.incident
+    if results := await reruns.count_results(tx, incident.incident_id):
+        incident.reruns.CopyFrom(results)
     if failures := await outcomes.latest_failures(tx, incident.incident_id, SAMPLE_RUNS):
         latest = failures[0]
         incident.run_count, first_time = await outcomes.count_failures(tx, incident.incident_id)

@@ -7,7 +7,7 @@ from workflow_copilot.store import leases
 from workflow_copilot.store.database import Tx, now_micros
 from workflow_copilot.store.leases import Lease
 
-Kind = Literal["sync", "explain", "fix"]
+Kind = Literal["sync", "explain", "fix", "reruns"]
 
 _THIS = "organization = $1 AND kind = $2"
 _NOT_BEING_DELETED = "NOT EXISTS (SELECT 1 FROM organizations WHERE name = organization AND delete_time IS NOT NULL)"

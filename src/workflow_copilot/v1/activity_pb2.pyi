@@ -513,7 +513,7 @@ class _RerunHoldReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Rerun
     RERUN_HOLD_REASON_OTHER_ENGINE: _RerunHoldReason.ValueType  # 9
     """It ran on another engine than Skyvern. Always final."""
     RERUN_HOLD_REASON_SETTINGS_LOST: _RerunHoldReason.ValueType  # 10
-    """It had a setting that the new run cannot be given, such as a browser session that was already open."""
+    """It had a setting that the new run cannot be given, such as secret headers for a remote browser."""
     RERUN_HOLD_REASON_WORK_DONE: _RerunHoldReason.ValueType  # 11
     """It completed with the right data, by its fallback, so its work is done."""
 
@@ -541,7 +541,7 @@ RERUN_HOLD_REASON_RETRIED_BY_ENGINE: RerunHoldReason.ValueType  # 8
 RERUN_HOLD_REASON_OTHER_ENGINE: RerunHoldReason.ValueType  # 9
 """It ran on another engine than Skyvern. Always final."""
 RERUN_HOLD_REASON_SETTINGS_LOST: RerunHoldReason.ValueType  # 10
-"""It had a setting that the new run cannot be given, such as a browser session that was already open."""
+"""It had a setting that the new run cannot be given, such as secret headers for a remote browser."""
 RERUN_HOLD_REASON_WORK_DONE: RerunHoldReason.ValueType  # 11
 """It completed with the right data, by its fallback, so its work is done."""
 Global___RerunHoldReason: _TypeAlias = RerunHoldReason  # noqa: Y015
@@ -2000,7 +2000,7 @@ class RerunIncidentResponse(_message.Message):
     published_digest: _builtins.str
     """Identifies that version's text."""
     stop_reason: _builtins.str
-    """Why some runs are NOT_REACHED, in a sentence, if that is not just a lack of time."""
+    """Why the call stopped early, in a sentence. Empty if it finished, or only ran out of time."""
     omitted_run_count: _builtins.int
     """How many runs `reruns` leaves out to stay under 4 MiB, which takes tens of thousands. Those that were started
     before are left out first.

@@ -96,6 +96,11 @@ class ActivityServiceStub:
                 request_serializer=workflow__copilot_dot_v1_dot_activity__pb2.UpdateIncidentRequest.SerializeToString,
                 response_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.UpdateIncidentResponse.FromString,
                 _registered_method=True)
+        self.RerunIncident = channel.unary_unary(
+                '/workflow_copilot.v1.ActivityService/RerunIncident',
+                request_serializer=workflow__copilot_dot_v1_dot_activity__pb2.RerunIncidentRequest.SerializeToString,
+                response_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.RerunIncidentResponse.FromString,
+                _registered_method=True)
 
 
 class ActivityServiceServicer:
@@ -197,6 +202,15 @@ class ActivityServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def RerunIncident(self, request, context):
+        """Starts an incident's runs again in Skyvern, on the published version, and holds those that would do something
+        twice. Each run is started at most once, however often this is called. The starts are paced, so a call may stop
+        before it has reached every run.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_ActivityServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -259,6 +273,11 @@ def add_ActivityServiceServicer_to_server(servicer, server):
                     servicer.UpdateIncident,
                     request_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.UpdateIncidentRequest.FromString,
                     response_serializer=workflow__copilot_dot_v1_dot_activity__pb2.UpdateIncidentResponse.SerializeToString,
+            ),
+            'RerunIncident': grpc.unary_unary_rpc_method_handler(
+                    servicer.RerunIncident,
+                    request_deserializer=workflow__copilot_dot_v1_dot_activity__pb2.RerunIncidentRequest.FromString,
+                    response_serializer=workflow__copilot_dot_v1_dot_activity__pb2.RerunIncidentResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -587,6 +606,33 @@ class ActivityService:
             '/workflow_copilot.v1.ActivityService/UpdateIncident',
             workflow__copilot_dot_v1_dot_activity__pb2.UpdateIncidentRequest.SerializeToString,
             workflow__copilot_dot_v1_dot_activity__pb2.UpdateIncidentResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RerunIncident(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/workflow_copilot.v1.ActivityService/RerunIncident',
+            workflow__copilot_dot_v1_dot_activity__pb2.RerunIncidentRequest.SerializeToString,
+            workflow__copilot_dot_v1_dot_activity__pb2.RerunIncidentResponse.FromString,
             options,
             channel_credentials,
             insecure,

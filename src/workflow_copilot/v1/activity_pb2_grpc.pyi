@@ -76,6 +76,11 @@ class ActivityServiceStub:
     """Returns an incident."""
     UpdateIncident: _grpc.UnaryUnaryMultiCallable[_activity_pb2.UpdateIncidentRequest, _activity_pb2.UpdateIncidentResponse]
     """Mutes, resolves or reopens an incident, or accepts its data as right."""
+    RerunIncident: _grpc.UnaryUnaryMultiCallable[_activity_pb2.RerunIncidentRequest, _activity_pb2.RerunIncidentResponse]
+    """Starts an incident's runs again in Skyvern, on the published version, and holds those that would do something
+    twice. Each run is started at most once, however often this is called. The starts are paced, so a call may stop
+    before it has reached every run.
+    """
 
 @_typing.type_check_only
 class ActivityServiceAsyncStub(ActivityServiceStub):
@@ -125,6 +130,11 @@ class ActivityServiceAsyncStub(ActivityServiceStub):
     """Returns an incident."""
     UpdateIncident: _aio.UnaryUnaryMultiCallable[_activity_pb2.UpdateIncidentRequest, _activity_pb2.UpdateIncidentResponse]  # type: ignore[assignment]
     """Mutes, resolves or reopens an incident, or accepts its data as right."""
+    RerunIncident: _aio.UnaryUnaryMultiCallable[_activity_pb2.RerunIncidentRequest, _activity_pb2.RerunIncidentResponse]  # type: ignore[assignment]
+    """Starts an incident's runs again in Skyvern, on the published version, and holds those that would do something
+    twice. Each run is started at most once, however often this is called. The starts are paced, so a call may stop
+    before it has reached every run.
+    """
 
 class ActivityServiceServicer(metaclass=_abc_1.ABCMeta):
     """Stores workflow runs from any engine, explains them to people who are not technical, and groups failed runs into
@@ -243,5 +253,16 @@ class ActivityServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_activity_pb2.UpdateIncidentResponse, _abc.Awaitable[_activity_pb2.UpdateIncidentResponse]]:
         """Mutes, resolves or reopens an incident, or accepts its data as right."""
+
+    @_abc_1.abstractmethod
+    def RerunIncident(
+        self,
+        request: _activity_pb2.RerunIncidentRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_activity_pb2.RerunIncidentResponse, _abc.Awaitable[_activity_pb2.RerunIncidentResponse]]:
+        """Starts an incident's runs again in Skyvern, on the published version, and holds those that would do something
+        twice. Each run is started at most once, however often this is called. The starts are paced, so a call may stop
+        before it has reached every run.
+        """
 
 def add_ActivityServiceServicer_to_server(servicer: ActivityServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

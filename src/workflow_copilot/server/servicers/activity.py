@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import invalid
+from workflow_copilot.incidents.reruns.batch import rerun_incident
 from workflow_copilot.incidents.service import Incidents
 from workflow_copilot.proof.cases import page_files
 from workflow_copilot.proof.prover import replay_runs
@@ -144,3 +145,7 @@ class ActivityService:
             raise invalid("state", f"must be one of {', '.join(pb.IncidentState.keys()[1:])}")
         incident = await self._incidents.set_state(caller, incident_id, request.state)
         return pb.UpdateIncidentResponse(incident=_visible_incident(incident, caller))
+
+    async def RerunIncident(self, request: pb.RerunIncidentRequest, caller: Caller) -> pb.RerunIncidentResponse:
+        fields.required("incident_id", request.incident_id)
+        return await rerun_incident(self._resources, caller, request)
