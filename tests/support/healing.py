@@ -3,25 +3,24 @@
 from unittest import mock
 
 from tests.support import portal
-from tests.support.page_replay import code, with_fallback
+from tests.support.page_replay import code
 from tests.support.portal import INVOICES, PASSWORD, WORKFLOW, PortalAccount, RecordedRun
 from tests.support.replay import changed
 from tests.support.skyvern import ago, entry
-from workflow_copilot.workflow import load
+from workflow_copilot.workflow import apply_edits, load, parse_edits
 
 TIMEOUT = 'Failed to execute code block. Locator.click: Timeout 30000ms exceeded, waiting for get_by_role("button")'
 
 
 def guarded(block):
-    """The code with its fallback, which also takes over if the failure leaves an output, as a timeout does."""
-    failed = "(fast_output is not mapping or 'failure_reason' in fast_output)"
-    replacements = {
-        "not (fast_output | default(none))": failed,
-        "fast_output | default(none) or read_output.extracted_information": (
-            f"read_output.extracted_information if {failed} else fast_output"
-        ),
+    """The workflow with this code in front of its model-driven blocks."""
+    returned = {
+        'return {"amount"': 'return {"extracted_information": {"amount"',
+        ".text_content()}": ".text_content()}}",
     }
-    return changed(with_fallback(block), replacements)
+    block = block | {"code": changed(block["code"], returned)} if ".text_content()}" in block["code"] else block
+    edit = {"op": "try_code_first", "block": block, "first": "sign_in", "last": "read"}
+    return apply_edits(WORKFLOW, parse_edits([edit]))
 
 
 def by_model(number="INV-1002", changes=None):
@@ -38,20 +37,21 @@ def by_model(number="INV-1002", changes=None):
         return portal.portal_run(number)
 
 
-def by_code(number="INV-1002", amount=None):
-    data = {"amount": amount or INVOICES[number]}
+def by_code(number="INV-1002"):
+    data = {"extracted_information": {"amount": INVOICES[number]}}
     run = RecordedRun(number=number, password=PASSWORD).block("fast", "code", output=data)
-    return run.block("choose", "conditional", output={"branch_index": 1}).block("result", "code", output=data)
+    return run.block("fast_worked", "conditional", output={"branch_index": 0}).block("read", "code", output=data)
 
 
 def by_fallback(number="INV-1002", changes=None, error=TIMEOUT):
-    run = by_model(number, changes).block("result", "code", output={"amount": INVOICES[number]})
+    run = by_model(number, changes)
+    (last := run.timeline[0]["block"])["label"] = "read_by_model"
     times = dict.fromkeys(("created_at", "modified_at"), "2026-01-01T09:59:00")
     run.timeline += [
-        entry("choose", block_type="conditional", output={"branch_index": 0}, task_id=None, **times),
+        entry("fast_worked", block_type="conditional", output={"branch_index": 1}, task_id=None, **times),
         entry("fast", "failed", "code", failure_reason=error, task_id=None, **times),
     ]
-    return run
+    return run.block("read", "code", output=last["output"])
 
 
 class HealingAccount(PortalAccount):

@@ -12,6 +12,7 @@ from workflow_copilot.copilot.checkpoint import Checkpoint
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.proof import report, savings
 from workflow_copilot.proof.cases.saved import RebasedCases, WorkflowCases
+from workflow_copilot.proof.pages.old_cases import with_old_cases_changed
 from workflow_copilot.proof.prover import replay_runs
 from workflow_copilot.proof.replay.trials import changed_page_code
 from workflow_copilot.resources import Resources
@@ -280,8 +281,9 @@ async def _review(
         proposal.dropped_scripts.CopyFrom(dropped)
     if not report.is_empty(replay):
         proposal.replay.CopyFrom(replay)
-    if cases.change.unified_diff:
-        proposal.cases_change.CopyFrom(cases.change)
+    saved = WorkflowCases(resources, organization, proposal.workflow_id)
+    if (change := await with_old_cases_changed(saved, draft, cases, replay.cases)).unified_diff:
+        proposal.cases_change.CopyFrom(change)
     if saving := await savings.find_saving(resources, organization, proposal.workflow_id, base, draft, replay):
         proposal.saving.CopyFrom(saving)
 

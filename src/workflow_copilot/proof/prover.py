@@ -8,6 +8,7 @@ from functools import partial
 
 from workflow_copilot.proof.batches import run_in_batches
 from workflow_copilot.proof.cases.saved import RebasedCases, WorkflowCases, redacted_cases
+from workflow_copilot.proof.pages.old_cases import set_aside
 from workflow_copilot.proof.pages.sample import PageProof
 from workflow_copilot.proof.replay.judging import Candidate, judge_each, stopped
 from workflow_copilot.proof.replay.wrong_data import usual_data
@@ -62,10 +63,12 @@ async def replay_runs(
         resources, organization, workflow_id, candidate, {one: by_id[one] for one in run_ids if one in by_id}
     )
     await pages.run()
+    results = await cases.judge(text, rebased)
+    await set_aside(cases, text, rebased, results, pages.fixed_breakages)
     return make_report(
         list(pages.verdicts.values()),
         stored_count,
-        await cases.judge(text, rebased),
+        results,
         stopped_early=stopped_early or pages.stopped_early,
         tests=pages.tests,
         why_no_pages=pages.why_no_pages,

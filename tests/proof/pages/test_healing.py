@@ -59,7 +59,12 @@ async def test_a_page_that_did_not_change_still_counts(browser, account):
     assert report.summary.startswith("differs on 1 recorded run") and hold_reasons(report)
 
 
-SWALLOWING = ["try:\n", *(f"    {line}" for line in LINES), "except Exception:\n", '    return {"amount": ""}\n']
+SWALLOWING = [
+    "try:\n",
+    *(f"    {line}" for line in LINES),
+    "except Exception:\n",
+    "    return {'extracted_information': {}}\n",
+]
 
 
 @pytest.mark.parametrize(
@@ -69,7 +74,7 @@ SWALLOWING = ["try:\n", *(f"    {line}" for line in LINES), "except Exception:\n
         (text_of(code(continue_on_failure=True)), "does less"),
         (text_of(code()), "breaks 1"),
         (guarded(code(SWALLOWING)), "differs on"),
-        (guarded(code(["if not number:\n", '    await page.goto("/")\n', "return {}\n"])), ""),
+        (guarded(code(["if not number:\n", '    await page.goto("/")\n', "return None\n"])), ""),
     ],
     ids=["no fix", "no fallback", "no second chance", "a swallowed error", "always the fallback"],
 )

@@ -101,6 +101,11 @@ class CasesFile:
                     written.append(write_pages(self.path, name, packed))
         return written
 
+    async def match_with(self, client: Client, workflow_id: str) -> None:
+        """Note the revision of the stored cases if they are the file's, so that a change to them can be written."""
+        if (stored := await _stored(client, workflow_id)).yaml == self.text:
+            self._revision = stored.revision
+
     def require_base_of(self, change: CasesChange) -> None:
         """Raise FileError if the cases file has changed since the proposal with this change to it was made."""
         is_base = self._file is None or self._revision == change.base_revision

@@ -67,6 +67,10 @@ class Document:
             self._note(f"The service's cases were left as they are: {error}")
         return workflow
 
+    async def match_cases(self, client: Client) -> None:
+        """Get ready to write a proposal that was made with no `mirror`, as a drafted fix is."""
+        await self._cases.match_with(client, self.linked_id)
+
     async def stored(self, client: Client) -> Workflow | None:
         """Return the file's copy in the service, as it is there, or None if there is none yet."""
         if self.linked_id:

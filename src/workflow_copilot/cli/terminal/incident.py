@@ -38,6 +38,7 @@ async def open_incident(
             f"{document.name} differs from the incident's workflow as the service has it. "
             "Pull or push it first, or name a file that does not exist yet"
         )
+    await document.match_cases(client)
     request.chat_id = incident.chat_id
     for line in describe(incident, workflow):
         screen.note(line, "")
