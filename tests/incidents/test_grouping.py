@@ -8,8 +8,10 @@ from tests.support.account import COMPLETED, TEMPLATE, Account, failing
 from tests.support.calls import eventually, refused
 from tests.support.runs import run_of, verdict
 from tests.support.skyvern import ago
+from tests.support.turns import waiting
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1.workflow_pb2 import DeleteWorkflowRequest
+from workflow_copilot.workflow import load
 
 OPEN, MUTED, RESOLVED = pb.INCIDENT_STATE_OPEN, pb.INCIDENT_STATE_MUTED, pb.INCIDENT_STATE_RESOLVED
 
@@ -65,7 +67,7 @@ async def test_it_resolves_when_a_later_version_succeeds_and_reopens_if_it_comes
     account.run()
     account.run(version=1)  # A retry runs the old version.
     assert (await account.incident()).state == OPEN
-    account.edit_in_skyvern("Fixed")
+    account.skyvern.save(load(waiting(9)), account.skyvern_id)
     fixed = account.run()
     incident = await account.incident()
     assert (incident.state, incident.resolving_run_id) == (RESOLVED, fixed)

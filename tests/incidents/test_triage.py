@@ -90,11 +90,11 @@ async def test_a_fix_that_cannot_start_blocks_no_other(account, model, monkeypat
         account.run(failing(TEMPLATE, label))
     start_fix = Turns.start_fix
 
-    async def fail_for_the_largest(turns, caller, incident_id, message):
+    async def fail_for_the_largest(turns, caller, incident_id, *rest):
         (incident,) = [one for one in await account.incidents() if one.incident_id == incident_id]
         if incident.failed_block_label == "largest":
             raise error
-        await start_fix(turns, caller, incident_id, message)
+        await start_fix(turns, caller, incident_id, *rest)
 
     monkeypatch.setattr(Turns, "start_fix", fail_for_the_largest)
     await account.set(draft_fixes=True)

@@ -21,6 +21,9 @@ _FIXES = {
     pb.FIX_STATE_DRAFTING: "being drafted",
     pb.FIX_STATE_WAITING: "waiting",
     pb.FIX_STATE_ACCEPTED: "accepted",
+    pb.FIX_STATE_UNDONE: "accepted, and then undone",
+    pb.FIX_STATE_FAILED_AGAIN: "accepted, but the failure came back with it",
+    pb.FIX_STATE_OUTDATED: "proposed, but it conflicts with later changes; ask its chat for another",
     pb.FIX_STATE_REJECTED: "rejected",
     pb.FIX_STATE_NOT_PROPOSED: "none was proposed; its chat says why",
 }
@@ -60,6 +63,10 @@ def _changes(incident: pb.Incident) -> Iterator[str]:
             yield f"the workflow, from version {good.engine_version} to {failed.engine_version} in Skyvern"
         else:
             yield f"the workflow, from version {good.workflow_version} to {failed.workflow_version}"
+    if incident.HasField("restored_version") and incident.state != pb.INCIDENT_STATE_RESOLVED:
+        restored = incident.restored_version
+        number = f"{restored.engine_version} in Skyvern" if restored.engine_version else restored.workflow_version
+        yield f"the workflow, back to a text that failed, in version {number}"
     for change in incident.shape_changes[:SHOWN_CHANGES]:
         how = f"was {change.before}, and is now {change.after}" if change.before else "is new"
         yield f"the answer to {change.block_label}: {change.path or 'it'} {how if change.after else 'is gone'}"

@@ -40,7 +40,7 @@ TITLE_CHARS = 80
 
 
 class FixNotDue(Exception):
-    """An incident no longer needs an automatic turn to fix it: meanwhile it got a chat, or was muted or resolved."""
+    """An incident no longer needs an automatic turn to fix it: meanwhile it got a fix, or was muted or resolved."""
 
 
 class FixesSpent(Exception):
@@ -173,7 +173,8 @@ async def _history(tx: Tx, organization: str, chat_id: str) -> list[HistoryEntry
 async def _link_incident(tx: Tx, caller: Caller, request: Request, chat_id: str) -> None:
     """Make this the chat of the request's incident, unless the incident has one.
 
-    For a turn that was started automatically, this raises FixNotDue or FixesSpent if the turn must not run.
+    A person's message leaves a queued fix alone, since it may draft nothing. For a turn that was started automatically,
+    this raises FixNotDue or FixesSpent if the turn must not run.
     """
     row = await incidents.get(tx, caller.org, request.incident_id, lock=True)
     if request.unattended:
@@ -182,8 +183,9 @@ async def _link_incident(tx: Tx, caller: Caller, request: Request, chat_id: str)
         limit = caller.organization.daily_fix_limit
         if await incidents.count_fix(tx, caller.org) > (organizations.DAILY_FIX_LIMIT if limit is None else limit):
             raise FixesSpent
-    if not row.incident.chat_id:
-        row.incident.chat_id, row.fix_due = chat_id, False
+        row.fix_due = row.may_draft = False
+    if request.unattended or not row.incident.chat_id:
+        row.incident.chat_id = chat_id
         await incidents.save(tx, row)
         await incidents.log_change(tx, row, IncidentChange.INCIDENT_CHANGE_CHAT_STARTED, caller.author)
 

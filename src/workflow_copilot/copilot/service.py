@@ -69,9 +69,10 @@ class Turns:
         turn, events = await self._start(caller, sent, test_parameters, unattended=False)
         return self._subscriptions.follow(caller.org, turn.id, 0, rest_of_log=events)
 
-    async def start_fix(self, caller: Caller, incident_id: str, message: str) -> None:
-        """Start an automatic turn that proposes a fix for an incident. Raises FixNotDue or FixesSpent."""
-        await self._start(caller, SendMessageRequest(message=message, incident_id=incident_id), None, unattended=True)
+    async def start_fix(self, caller: Caller, incident_id: str, message: str, chat_id: str) -> None:
+        """Start an automatic turn that drafts a fix, in the incident's chat if any. Raises FixNotDue or FixesSpent."""
+        sent = SendMessageRequest(message=message, incident_id=incident_id, chat_id=chat_id)
+        await self._start(caller, sent, None, unattended=True)
 
     async def _start(
         self, caller: Caller, sent: SendMessageRequest, test_parameters: Json | None, unattended: bool

@@ -1,7 +1,7 @@
 """Keeps a workflow's incidents in step with its stored runs.
 
-A failed run joins the incident with its cause's fingerprint, or opens one. A completed run resolves the incidents whose
-failures were all of earlier versions. The result is the same in whatever order the runs arrive.
+A failed run joins the incident with its cause's fingerprint, or opens one. `resolving` notes which incidents a run
+may resolve or reopen, and `review` decides.
 
 An incident's cause and shape changes quote its runs, so the transaction that erases a run clears them. Computing them
 again needs a worker, so it comes afterwards: at once in the call that erased the run, or else in a background loop.
@@ -9,7 +9,7 @@ again needs a worker, so it comes afterwards: at once in the call that erased th
 
 from dataclasses import replace
 
-from workflow_copilot.incidents import causes, fallbacks
+from workflow_copilot.incidents import causes, fallbacks, resolving, review
 from workflow_copilot.incidents.causes import Cause
 from workflow_copilot.incidents.shape_changes import shape_changes
 from workflow_copilot.resources import Resources
@@ -17,10 +17,10 @@ from workflow_copilot.runs.record import WENT_WRONG
 from workflow_copilot.store import Tx, incidents, outcomes, runs, workflows
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.store.event_log import Author
-from workflow_copilot.store.incidents import MUTED, OPEN, RESOLVED, IncidentRow
-from workflow_copilot.store.outcomes import RunOutcome, is_later
+from workflow_copilot.store.incidents import IncidentRow
+from workflow_copilot.store.outcomes import RunOutcome
 from workflow_copilot.telemetry import log
-from workflow_copilot.v1.activity_pb2 import Incident, Run, RunStatus
+from workflow_copilot.v1.activity_pb2 import Incident, IncidentKind, Run, RunStatus
 
 
 def counts_for_incidents(run: Run) -> bool:
@@ -63,27 +63,28 @@ async def _describe_cause(resources: Resources, organization: str, run: Run) -> 
     return await resources.workers.run(fallbacks.describe_cause, run, texts)
 
 
-async def group(tx: Tx, organization: str, header: Run, cause: Cause | None) -> None:
-    """Record a run's outcome, and open, join, leave or resolve incidents accordingly.
+async def group(tx: Tx, organization: str, header: Run, cause: Cause | None) -> bool:
+    """Record a run's outcome, and open, join or leave incidents accordingly. Returns whether one is due for a review.
 
     The caller holds the workflow's lock, and has `cause` from `find_cause`.
     """
     before, old_incident_id = await outcomes.remove_outcome(tx, organization, header.run_id) or (None, None)
     outcome = RunOutcome(header.run_id, _end_time(header, before), header.workflow_version, header.engine_version)
-    incident_id = None
+    incident_id, is_due = None, False
     if cause:
         row = await _find_or_open(tx, organization, header, cause)
         incident_id = row.incident.incident_id
         await outcomes.add_outcome(tx, organization, header.workflow_id, incident_id, outcome)
         if (incident_id, outcome) != (old_incident_id, before):
-            await _add_failure(tx, row, outcome)
+            is_due = await resolving.note_failure(tx, row, outcome)
+        if cause.kind == IncidentKind.INCIDENT_KIND_FELL_BACK:
+            is_due |= await resolving.note_good_run(tx, header.workflow_id, outcome, incident_id)
     elif counts_for_incidents(header) and header.status == RunStatus.RUN_STATUS_COMPLETED:
         await outcomes.add_outcome(tx, organization, header.workflow_id, None, outcome)
-        for row in await incidents.lock_open(tx, header.workflow_id):
-            if is_later(outcome.run_version, row.incident.failed_version):
-                await incidents.set_state(tx, row, RESOLVED, Author(), outcome.run_id)
+        is_due = await resolving.note_good_run(tx, header.workflow_id, outcome)
     if old_incident_id and old_incident_id != incident_id:
         await incidents.forget_failed_run(tx, organization, old_incident_id, header.run_id, Author())
+    return is_due
 
 
 def _end_time(header: Run, before: RunOutcome | None) -> int:
@@ -105,26 +106,11 @@ async def _find_or_open(tx: Tx, organization: str, header: Run, cause: Cause) ->
     return await incidents.create(tx, organization, cause.fingerprint, new)
 
 
-async def _add_failure(tx: Tx, row: IncidentRow, failure: RunOutcome) -> None:
-    incident, failed = row.incident, row.incident.failed_version
-    failed.workflow_version = max(failed.workflow_version, failure.version)
-    failed.engine_version = max(failed.engine_version, failure.engine_version)
-    row.last_time = max(row.last_time, failure.end_time)
-    await incidents.save(tx, row)
-    if incident.state == MUTED:
-        return
-
-    # A slow run, or a retry, of an old version does not bring back what a later version has fixed.
-    success = await outcomes.success_of_latest_version(tx, incident.workflow_id)
-    if success and is_later(success.run_version, failed) and _is_fixed_by(success, failure):
-        await incidents.set_state(tx, row, RESOLVED, Author(), success.run_id)
-    elif incident.resolving_run_id or failure.end_time > incident.resolve_time.ToMicroseconds():
-        await incidents.set_state(tx, row, OPEN, Author())
-
-
-def _is_fixed_by(success: RunOutcome, failure: RunOutcome) -> bool:
-    """Tell whether a successful run makes a failed one obsolete, by running a later version or by ending later."""
-    return is_later(success.run_version, failure.run_version) or failure.end_time < success.end_time
+async def follow_up(resources: Resources, organization: str, workflow_id: str, *, needs_review: bool) -> None:
+    """Do what storing a run has left for afterwards. A run that is recorded again may have left an incident."""
+    await rewrite_due(resources, workflow_id)
+    if needs_review:
+        await review.review_due(resources, organization)
 
 
 async def rewrite_due(resources: Resources, workflow_id: str | None = None) -> None:

@@ -136,4 +136,5 @@ async def _gather(tx: Tx, organization: str, workflow_id: str, key: _Key, group:
     row.last_time, failed.workflow_version, failed.engine_version = latest
     await incidents.save(tx, row)
     await incidents.set_rewrite_due(tx, incident.incident_id, True)
+    await incidents.request_review(tx, incident.incident_id)
     return incident.incident_id

@@ -6,7 +6,7 @@ from workflow_copilot import telemetry
 from workflow_copilot.background.scheduler import Scheduler
 from workflow_copilot.caller import Caller
 from workflow_copilot.copilot.service import Turns
-from workflow_copilot.incidents import regrouping, triage
+from workflow_copilot.incidents import regrouping, review, triage
 from workflow_copilot.incidents.reruns import following
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.explain.explainer import Explainer
@@ -76,12 +76,14 @@ class Incidents:
         async with connection.connect(self._resources, organization) as skyvern:
             sync = Sync(self._resources, organization, skyvern, self.scheduler.yield_to_turns)
             report = await sync.run(retry_now=retry_now)
+        await review.review_due(self._resources, organization.name)
         # Explaining waits for the end of the sync, since newer runs may resolve an incident that older ones opened.
         if await self._database.read(incidents.next_to_explain, organization.name):
             await self._database.write(jobs.schedule, Job(organization.name, "explain"))
         return report
 
     async def get(self, caller: Caller, incident_id: str) -> Incident:
+        await review.review_due(self._resources, caller.org)
         return await self._database.read(incidents.describe, caller.org, incident_id)
 
     async def list_recent(
@@ -89,6 +91,7 @@ class Incidents:
     ) -> ListIncidentsResponse:
         """List a page of incidents, the latest failure first, with the time of the last sync."""
         await regrouping.regroup(self._resources, caller.org)
+        await review.review_due(self._resources, caller.org)
 
         async def read(tx: Tx) -> ListIncidentsResponse:
             found, token = await incidents.list_recent(tx, caller.org, workflow_id, state, page)
@@ -100,9 +103,17 @@ class Incidents:
         return await self._database.read(read)
 
     async def set_state(self, caller: Caller, incident_id: str, state: IncidentState.ValueType) -> Incident:
+        await review.review_due(self._resources, caller.org)  # The person's word comes after all that is known.
+
         async def write(tx: Tx) -> Incident:
             row = await incidents.get(tx, caller.org, incident_id, lock=True)
+            if is_reopened := state == incidents.OPEN != row.incident.state:
+                row.incident.reopen_time.FromMicroseconds(now_micros())
             await incidents.set_state(tx, row, state, caller.author)
+            if row.review_due:  # One that is under way must not overrule this.
+                await incidents.request_review(tx, incident_id)
+            if is_reopened and caller.organization.draft_fixes:
+                await jobs.schedule(tx, Job(caller.org, "explain"))
             return await incidents.describe(tx, caller.org, incident_id)
 
         return await self._database.write(write)

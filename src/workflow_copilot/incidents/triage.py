@@ -11,9 +11,13 @@ from workflow_copilot.caller import Caller
 from workflow_copilot.copilot.admission import FixesSpent, FixNotDue
 from workflow_copilot.copilot.service import Turns
 from workflow_copilot.errors import ServiceError
+from workflow_copilot.incidents import review
 from workflow_copilot.incidents.shape_changes import shape_changes
 from workflow_copilot.resources import Resources
+from workflow_copilot.runs.explain import browser_faults
 from workflow_copilot.runs.explain.explainer import Explainer
+from workflow_copilot.runs.explain.rules import Rule
+from workflow_copilot.runs.explain.status import category_number
 from workflow_copilot.runs.record import WENT_WRONG, failed_block
 from workflow_copilot.store import Tx, incidents, jobs, runs, usage
 from workflow_copilot.store.database import is_outage, now_micros
@@ -27,6 +31,7 @@ from workflow_copilot.v1.event_pb2 import IncidentChange
 from workflow_copilot.workers.pool import CapExceeded
 
 RETRY_SECONDS = 900
+BUSY_CHAT_SECONDS = 10
 
 _TEMPORARY_FALLBACKS = (pb.FALLBACK_REASON_MODEL_FAILED, pb.FALLBACK_REASON_TOKEN_QUOTA_SPENT)
 _UNKNOWN_CATEGORIES = (pb.FAILURE_CATEGORY_UNSPECIFIED, pb.FAILURE_CATEGORY_OTHER)
@@ -75,6 +80,7 @@ _MESSAGES = {
 async def explain_incidents(resources: Resources, explainer: Explainer, organization: Organization) -> float | None:
     """Explain the organization's incidents that are due. Returns the seconds until the next one is due, if any."""
     database = resources.database
+    await review.review_due(resources, organization.name)
     while (row := await database.read(incidents.next_to_explain, organization.name)) and not row.explain_in:
         incident_id = row.incident.incident_id
         try:
@@ -107,9 +113,19 @@ async def _explain(resources: Resources, explainer: Explainer, organization: Org
         and found.failure_category in (*_UNKNOWN_CATEGORIES, *_DATA_MISMATCHES)
     ):
         found.failure_category = pb.FAILURE_CATEGORY_FORMAT_CHANGED
+    crash = await _browser_rule(resources, organization.name, incident, bad)
+    if crash and explanation.failure_category in _UNKNOWN_CATEGORIES:
+        found.failure_category = category_number(crash.category)
     found.explained_run_id = bad.run_id if needs_explanation else ""
-    wants_fix = organization.draft_fixes and needs_explanation and _is_fixable(found.failure_category, bad)
+    is_fixable = crash is browser_faults.CLOSED_BY_CODE if crash else _is_fixable(found.failure_category, bad)
+    wants_fix = organization.draft_fixes and is_fixable
     await resources.database.write(_store, organization.name, incident_id, found, bool(wants_fix))
+
+
+async def _browser_rule(resources: Resources, organization: str, incident: pb.Incident, run: pb.Run) -> Rule | None:
+    """Return the rule for the loss of a run's browser, if that is why the incident's block failed."""
+    failures = (one for one in run.blocks if one.label == incident.failed_block_label and one.status in WENT_WRONG)
+    return await browser_faults.find_rule(resources, organization, run, failed_block(run) or next(failures, None))
 
 
 def _retry_time() -> int:
@@ -161,7 +177,10 @@ async def _store(tx: Tx, organization: str, incident_id: str, found: pb.Incident
     incident.failure_category = found.failure_category
     incident.MergeFrom(found)
     row.explain_time = _retry_time() if incident.explanation.fallback_reason in _TEMPORARY_FALLBACKS else None
-    row.fix_due |= wants_fix and incident.state == incidents.OPEN and not incident.chat_id
+    if wants_fix and row.may_draft and incident.state == incidents.OPEN:
+        row.fix_due = not await incidents.has_fix(tx, incident)
+    # It gets one draft each time that it opens. A better explanation, if one is to come, may still call for that.
+    row.may_draft &= row.explain_time is not None and not row.fix_due
     await incidents.save(tx, row)
     await incidents.log_change(tx, row, IncidentChange.INCIDENT_CHANGE_EXPLAINED, Author())
 
@@ -172,7 +191,9 @@ async def start_fixes(resources: Resources, turns: Turns, organization: Organiza
     Returns the seconds until this should be called again, or None if nothing is left to do.
     """
     database = resources.database
+    await review.review_due(resources, organization.name)
     skipped_ids: list[str] = []
+    wait = RETRY_SECONDS
     while row := await database.read(incidents.next_to_fix, organization.name, skipped_ids):
         unexplained = await database.read(incidents.next_to_explain, organization.name)
         if unexplained and not unexplained.explain_in:
@@ -183,12 +204,16 @@ async def start_fixes(resources: Resources, turns: Turns, organization: Organiza
         try:
             if organization.draft_fixes:
                 message = _MESSAGES.get(row.incident.kind, FIX_MESSAGE)
-                await turns.start_fix(Caller(organization, ACTOR, "edit"), incident_id, message)
+                await turns.start_fix(Caller(organization, ACTOR, "edit"), incident_id, message, row.incident.chat_id)
         except FixNotDue:
             pass
         except FixesSpent:
             return usage.seconds_until_tomorrow()
         except ServiceError as error:
+            if error.reason == ErrorReason.ERROR_REASON_TURN_IN_PROGRESS:  # A person is using the incident's chat.
+                skipped_ids.append(incident_id)
+                wait = BUSY_CHAT_SECONDS if error.metadata["state"] == "running" else wait
+                continue
             if error.retry_after:  # A limit or an outage, which will pass.
                 return error.retry_after
             log.warning("a fix cannot be drafted", incident_id=incident_id, reason=ErrorReason.Name(error.reason))
@@ -199,4 +224,4 @@ async def start_fixes(resources: Resources, turns: Turns, organization: Organiza
             skipped_ids.append(incident_id)
             continue
         await database.write(incidents.drop_due_fix, incident_id)
-    return RETRY_SECONDS if skipped_ids else None
+    return wait if skipped_ids else None

@@ -140,18 +140,22 @@ async def _put(
         await after.wait()
     while True:
         try:
-            await resources.database.write(_store, organization, packed, cause, check, fetched)
+            needs_review = await resources.database.write(_store, organization, packed, cause, check, fetched)
             break
         except NeedsWorker as needs:
             await needs.work()
-    if run.workflow_id and not fetched:  # A run that is recorded again may have left an incident.
-        await grouping.rewrite_due(resources, run.workflow_id)
+    if run.workflow_id and not fetched:  # A sync reviews once, when it ends.
+        await grouping.follow_up(resources, organization.name, run.workflow_id, needs_review=needs_review)
 
 
 async def _store(
     tx: Tx, organization: Organization, packed: PackedRun, cause: Cause | None, check: DataCheck | None, fetched: bool
-) -> None:
-    """Store a run and update its incident in one transaction, so that the run is counted exactly once."""
+) -> bool:
+    """Store a run and update its incident in one transaction, so that the run is counted exactly once.
+
+    Returns whether an incident is due for a review.
+    """
+    needs_review = False
     header = packed.header
     if grouping.counts_for_incidents(header):
         await workflows.latest_version(tx, organization.name, header.workflow_id, lock=True)
@@ -167,8 +171,9 @@ async def _store(
     ):
         if check and not (cause and cause.anomalies):  # A broken rule says more than a comparison could.
             cause = await check.judge(tx) or cause
-        await grouping.group(tx, organization.name, header, cause)
+        needs_review = await grouping.group(tx, organization.name, header, cause)
         if check:
             await check.record(tx, cause)
     if cause and not fetched and organization.draft_fixes:  # A sync schedules this itself, when it ends.
         await jobs.schedule(tx, jobs.Job(organization.name, "explain"))
+    return needs_review

@@ -17,7 +17,7 @@ from workflow_copilot.browser import chromium
 from workflow_copilot.catalog import sending
 from workflow_copilot.copilot.runner import Runner, draining
 from workflow_copilot.copilot.service import Turns
-from workflow_copilot.incidents import grouping, regrouping
+from workflow_copilot.incidents import grouping, regrouping, review
 from workflow_copilot.incidents.service import LAG_SECONDS, Incidents
 from workflow_copilot.llm.claude import connect_model
 from workflow_copilot.resources import Resources
@@ -161,6 +161,7 @@ def _upkeep_loops(resources: Resources, status: Health, events: EventService) ->
         Loop("event_streams", events.poll, event_log.POLL_SECONDS),
         Loop("event_numbers", events.number_events, event_log.IDLE_POLL_SECONDS),
         Loop("retention", partial(retention.erase_expired, resources), seconds),
+        Loop("incident_reviews", partial(review.review_due, resources), review.POLL_SECONDS),
         Loop("incident_rewrites", partial(grouping.rewrite_due, resources), seconds),
     ]
 

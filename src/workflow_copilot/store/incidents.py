@@ -42,6 +42,10 @@ class IncidentRow:
     explain_time: int | None
     fix_due: bool
     last_time: int
+    may_draft: bool = True
+    has_failed_again: bool = False
+    review_due: int = 0
+    """`save` leaves this alone. `request_review` sets it."""
 
     @property
     def explain_in(self) -> float:
@@ -53,7 +57,16 @@ def _row(row: Row) -> IncidentRow:
     incident = Incident.FromString(row["body"])
     incident.chat_id = row["chat_id"] or ""
     incident.kind = incident.kind or IncidentKind.INCIDENT_KIND_FAILED  # The only kind that 0.1.0 had.
-    return IncidentRow(row["organization"], incident, row["explain_time"], bool(row["fix_due"]), row["last_time"])
+    return IncidentRow(
+        row["organization"],
+        incident,
+        row["explain_time"],
+        bool(row["fix_due"]),
+        row["last_time"],
+        bool(row["may_draft"]),
+        bool(row["has_failed_again"]),
+        row["review_due"],
+    )
 
 
 async def create(tx: Tx, organization: str, fingerprint: str, incident: Incident) -> IncidentRow:
@@ -62,8 +75,8 @@ async def create(tx: Tx, organization: str, fingerprint: str, incident: Incident
     row.incident.CopyFrom(incident)
     row.incident.incident_id, row.incident.state = new_id("inc"), OPEN
     sql = """INSERT INTO incidents (id, organization, workflow_id, fingerprint, state, explain_time, fix_due, last_time,
-                                    update_time, body, rewrite_due)
-             VALUES ($1, $2, $3, $4, $5, 0, FALSE, 0, $6, $7, $8)"""
+                                    update_time, body, rewrite_due, may_draft)
+             VALUES ($1, $2, $3, $4, $5, 0, FALSE, 0, $6, $7, $8, TRUE)"""
     await tx.run(
         sql,
         row.incident.incident_id,
@@ -82,7 +95,7 @@ async def create(tx: Tx, organization: str, fingerprint: str, incident: Incident
 async def save(tx: Tx, row: IncidentRow) -> None:
     incident = row.incident
     sql = """UPDATE incidents SET state = $2, chat_id = $3, explain_time = $4, fix_due = $5, last_time = $6,
-                                  update_time = $7, body = $8
+                                  update_time = $7, body = $8, may_draft = $9, has_failed_again = $10
              WHERE id = $1"""
     await tx.run(
         sql,
@@ -94,6 +107,8 @@ async def save(tx: Tx, row: IncidentRow) -> None:
         row.last_time,
         now_micros(),
         incident.SerializeToString(),
+        row.may_draft,
+        row.has_failed_again,
     )
 
 
@@ -113,6 +128,7 @@ async def set_state(
         return
     incident.state, incident.resolving_run_id = state, resolving_run_id
     incident.ClearField("resolve_time")
+    row.has_failed_again, row.may_draft = False, state == OPEN
     if state == RESOLVED:
         incident.resolve_time.FromMicroseconds(now_micros())
     if state == OPEN:
@@ -179,21 +195,26 @@ async def _described(tx: Tx, row: IncidentRow) -> Incident:
             if good.version_differs_from(latest):
                 incident.version_change.good.CopyFrom(good.run_version)
                 incident.version_change.failed.CopyFrom(latest.run_version)
-    if incident.chat_id:
-        incident.fix_state, incident.proposal_id = await _fix_progress(tx, incident.chat_id)
-    elif row.fix_due:
+    incident.fix_state, incident.proposal_id = await _latest_fix(tx, incident)
+    if row.fix_due:
         incident.fix_state = FixState.FIX_STATE_QUEUED
+    elif incident.chat_id and await tx.one(
+        "SELECT 1 FROM turns WHERE chat_id = $1 AND state = 'running'", incident.chat_id
+    ):
+        incident.fix_state = FixState.FIX_STATE_DRAFTING
     return incident
 
 
-async def _fix_progress(tx: Tx, chat_id: str) -> tuple[FixState.ValueType, str]:
-    """Return the progress of the chat that drafts an incident's fix, and the id of that chat's latest proposal."""
+async def _latest_fix(tx: Tx, incident: Incident) -> tuple[FixState.ValueType, str]:
+    """Return the state of the fix in a stored incident's chat, and the id of that chat's latest proposal."""
+    if not incident.chat_id:
+        return FixState.FIX_STATE_UNSPECIFIED, ""
     sql = "SELECT id, state FROM proposals WHERE chat_id = $1 AND state != 'superseded' ORDER BY id DESC LIMIT 1"
-    proposal = await tx.one(sql, chat_id)
-    proposal_id = proposal["id"] if proposal else ""
-    if await tx.one("SELECT 1 FROM turns WHERE chat_id = $1 AND state = 'running'", chat_id):
-        return FixState.FIX_STATE_DRAFTING, proposal_id
-    return _FIX_BY_PROPOSAL[proposal["state"]] if proposal else FixState.FIX_STATE_NOT_PROPOSED, proposal_id
+    if (proposal := await tx.one(sql, incident.chat_id)) is None:
+        return FixState.FIX_STATE_NOT_PROPOSED, ""
+    # The stored state is what the last review found, where the proposal's own state would not be the truth.
+    is_reviewed = incident.proposal_id == proposal["id"] and incident.fix_state
+    return incident.fix_state if is_reviewed else _FIX_BY_PROPOSAL[proposal["state"]], proposal["id"]
 
 
 # Work that is due
@@ -209,6 +230,22 @@ async def next_to_explain(tx: Tx, organization: str) -> IncidentRow | None:
 
 async def postpone_explaining(tx: Tx, incident_id: str, until: int) -> None:
     await tx.run("UPDATE incidents SET explain_time = $2 WHERE id = $1", incident_id, until)
+
+
+async def request_review(tx: Tx, incident_id: str, *, is_due: bool = True) -> None:
+    """Mark an incident for `incidents.review`, or clear that mark."""
+    await tx.run("UPDATE incidents SET review_due = $2 WHERE id = $1", incident_id, now_micros() if is_due else 0)
+
+
+async def note_proposal(tx: Tx, chat_id: str, *, is_new: bool) -> None:
+    """Note that a proposal was made or decided in a chat. A new one replaces its incident's queued fix."""
+    drafted = ", fix_due = FALSE, may_draft = FALSE" if is_new else ""
+    await tx.run(f"UPDATE incidents SET review_due = $2{drafted} WHERE chat_id = $1", chat_id, now_micros())
+
+
+async def has_fix(tx: Tx, incident: Incident) -> bool:
+    """Tell whether a stored incident has a fix that waits, or that was accepted and still stands."""
+    return (await _latest_fix(tx, incident))[0] in (FixState.FIX_STATE_WAITING, FixState.FIX_STATE_ACCEPTED)
 
 
 async def next_to_fix(tx: Tx, organization: str, skipped_ids: Sequence[str] = ()) -> IncidentRow | None:

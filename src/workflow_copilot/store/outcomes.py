@@ -34,7 +34,7 @@ def is_later(one: RunVersion, other: RunVersion) -> bool:
     return one.workflow_version > other.workflow_version > 0
 
 
-def _outcome(row: Row) -> RunOutcome:
+def outcome_of(row: Row) -> RunOutcome:
     return RunOutcome(row["run_id"], row["end_time"], row["version"], row["engine_version"])
 
 
@@ -61,18 +61,18 @@ async def remove_outcome(tx: Tx, organization: str, run_id: str) -> tuple[RunOut
     """Delete a run's outcome. Returns it with its incident's id, or None if the run had none."""
     sql = "DELETE FROM run_outcomes WHERE organization = $1 AND run_id = $2 RETURNING *"
     row = await tx.one(sql, organization, run_id)
-    return (_outcome(row), row["incident_id"]) if row else None
+    return (outcome_of(row), row["incident_id"]) if row else None
 
 
 async def latest_failures(tx: Tx, incident_id: str, limit: int) -> list[RunOutcome]:
     sql = "SELECT * FROM run_outcomes WHERE incident_id = $1 ORDER BY end_time DESC, run_id DESC LIMIT $2"
-    return [_outcome(row) for row in await tx.all(sql, incident_id, limit)]
+    return [outcome_of(row) for row in await tx.all(sql, incident_id, limit)]
 
 
 async def first_failure(tx: Tx, incident_id: str) -> RunOutcome | None:
     sql = "SELECT * FROM run_outcomes WHERE incident_id = $1 ORDER BY end_time, run_id LIMIT 1"
     row = await tx.one(sql, incident_id)
-    return _outcome(row) if row else None
+    return outcome_of(row) if row else None
 
 
 async def count_failures(tx: Tx, incident_id: str) -> tuple[int, int]:
@@ -87,15 +87,7 @@ async def last_success(tx: Tx, workflow_id: str, by_time: int) -> RunOutcome | N
     sql = """SELECT * FROM run_outcomes WHERE workflow_id = $1 AND incident_id IS NULL AND end_time <= $2
              ORDER BY end_time DESC LIMIT 1"""
     row = await tx.one(sql, workflow_id, by_time)
-    return _outcome(row) if row else None
-
-
-async def success_of_latest_version(tx: Tx, workflow_id: str) -> RunOutcome | None:
-    """Return a completed run of the workflow, from the newest version that has ever completed."""
-    sql = """SELECT * FROM run_outcomes WHERE workflow_id = $1 AND incident_id IS NULL
-             ORDER BY engine_version DESC, version DESC LIMIT 1"""
-    row = await tx.one(sql, workflow_id)
-    return _outcome(row) if row else None
+    return outcome_of(row) if row else None
 
 
 async def latest_run_ids(tx: Tx, workflow_id: str, limit: int, *, only_good: bool = False) -> list[str]:

@@ -1,7 +1,7 @@
 """Proposals. The state and the decision have their own columns, so that deciding does not rewrite the large body."""
 
 from workflow_copilot.errors import not_found
-from workflow_copilot.store import event_log, usage
+from workflow_copilot.store import event_log, incidents, usage
 from workflow_copilot.store.database import Row, Tx, now_micros, timestamp
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.v1.event_pb2 import Event, ProposalDecided, ProposalMade
@@ -49,6 +49,7 @@ async def add(tx: Tx, organization: str, proposal: Proposal, author: Author) -> 
     sql = """INSERT INTO proposals (id, organization, chat_id, state, decision, body)
              VALUES ($1, $2, $3, 'pending', $4, $5)"""
     await tx.run(sql, proposal.proposal_id, organization, proposal.chat_id, b"", proposal.SerializeToString())
+    await incidents.note_proposal(tx, proposal.chat_id, is_new=True)
     made = ProposalMade(proposal_id=proposal.proposal_id, chat_id=proposal.chat_id, turn_id=proposal.turn_id)
     await event_log.append(tx, organization, author, Event(workflow_id=proposal.workflow_id, proposal_made=made))
 
@@ -80,5 +81,6 @@ async def decide(
 
 async def _log_decision(tx: Tx, author: Author, decided: ProposalDecided) -> None:
     (chat,) = await tx.all("SELECT organization, workflow_id FROM chats WHERE id = $1", decided.chat_id)
+    await incidents.note_proposal(tx, decided.chat_id, is_new=False)
     event = Event(workflow_id=chat["workflow_id"], proposal_decided=decided)
     await event_log.append(tx, chat["organization"], author, event)

@@ -101,7 +101,15 @@ async def add_version(
     now = now_micros()
     await tx.run("UPDATE workflows SET version = version + 1, update_time = $2 WHERE id = $1", workflow_id, now)
     await _insert_version(tx, organization, workflow_id, base_version + 1, yaml, origin, now)
+    await _note_new_text(tx, workflow_id)
     return await get(tx, organization, workflow_id)
+
+
+async def _note_new_text(tx: Tx, workflow_id: str) -> None:
+    """Have a locked workflow's incidents reviewed. They cannot be locked here, since the caller may yet lock runs."""
+    sql = """UPDATE workflows SET has_new_text = TRUE
+             WHERE id = $1 AND EXISTS (SELECT 1 FROM incidents WHERE workflow_id = $1)"""
+    await tx.run(sql, workflow_id)
 
 
 async def version_cap_if_reached(tx: Tx, organization: str) -> int | None:
@@ -213,6 +221,9 @@ class SkyvernVersion(Protocol):
     def version_id(self) -> str: ...
 
     @property
+    def version(self) -> int: ...
+
+    @property
     def since_time(self) -> int: ...
 
     @property
@@ -233,10 +244,15 @@ async def put_skyvern_version(
     if not seen.version_id:
         return
     version = version or await matching_version(tx, workflow_id, seen)
-    sql = """INSERT INTO skyvern_versions (workflow_id, id, since_time, organization, digest, version, yaml)
-             VALUES ($1, $2, $3, $4, $5, $6, $7)
-             ON CONFLICT (workflow_id, id, since_time) DO UPDATE SET digest = $5, version = $6, yaml = $7"""
-    await tx.run(
+    sql = """INSERT INTO skyvern_versions (workflow_id, id, since_time, organization, digest, version, yaml,
+                                           engine_version)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+             ON CONFLICT (workflow_id, id, since_time) DO UPDATE
+             SET digest = $5, version = $6, yaml = $7, engine_version = $8
+             WHERE skyvern_versions.digest != $5 OR skyvern_versions.version != $6
+                OR skyvern_versions.engine_version != $8
+             RETURNING 1"""
+    is_news = await tx.one(
         sql,
         workflow_id,
         seen.version_id,
@@ -245,7 +261,10 @@ async def put_skyvern_version(
         seen.digest,
         version,
         b"" if version else seen.yaml.encode(),
+        seen.version,
     )
+    if is_news:
+        await _note_new_text(tx, workflow_id)
 
 
 async def matching_version(tx: Tx, workflow_id: str, seen: SkyvernVersion) -> int:

@@ -15,7 +15,7 @@ async def test_the_secrets_of_a_version_that_only_skyvern_has_are_redacted(servi
     ours, theirs = "k3y-of-the-workflow", "k3y-typed-into-skyvern"
     stored, edited = (workflow(block("call", "http_request", headers={"X-Api-Key": key})) for key in (ours, theirs))
     workflow_id = (await service.workflows.CreateWorkflow(CreateWorkflowRequest(yaml=stored))).workflow.workflow_id
-    seen = SimpleNamespace(version_id="w_2", since_time=0, digest="edited", yaml=edited)
+    seen = SimpleNamespace(version_id="w_2", version=2, since_time=0, digest="edited", yaml=edited)
     await service.database.write(workflows.put_skyvern_version, "default", workflow_id, seen)
     run = run_of(error=f"The server refused {theirs} and {ours}", workflow_id=workflow_id, engine_version_id="w_2")
     model.play(*[verdict(7)] * ATTEMPTS)  # The score is invalid, so the fallback quotes the error too.

@@ -12,6 +12,7 @@ from workflow_copilot import telemetry
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs import repository
+from workflow_copilot.runs.explain import browser_faults
 from workflow_copilot.runs.explain.rules import Rules
 from workflow_copilot.runs.explain.status import from_facts, of_fallback
 from workflow_copilot.runs.explain.summary import Summarizer
@@ -88,7 +89,10 @@ class Explainer:
         if run.fell_back_block_labels:
             status = of_fallback(run)
         elif rule := self._rules.match(run):
-            status = rule.explain(run)
+            is_own_fault = rule.name == browser_faults.BROWSER_LOST and (
+                await browser_faults.find_rule(self._resources, key.organization, run) is browser_faults.CLOSED_BY_CODE
+            )
+            status = (browser_faults.CLOSED_BY_CODE if is_own_fault else rule).explain(run)
         else:
             return None
         await self._database.write(runs.put_status, key, run, status)

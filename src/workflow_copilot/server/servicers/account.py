@@ -4,6 +4,7 @@ from workflow_copilot.caller import Caller
 from workflow_copilot.catalog.account import Account
 from workflow_copilot.catalog.releases import Releases
 from workflow_copilot.errors import invalid
+from workflow_copilot.incidents import review
 from workflow_copilot.resources import Resources
 from workflow_copilot.server import access, fields
 from workflow_copilot.v1 import account_pb2 as pb
@@ -40,4 +41,6 @@ class AccountService:
         fields.required("workflow_id", request.workflow_id)
         fields.note(request.note)
         fields.check_ids(request.seen)
-        return await Releases(self._resources, caller).roll_back(request)
+        response = await Releases(self._resources, caller).roll_back(request)
+        await review.review_due(self._resources, caller.org)
+        return response

@@ -9,6 +9,7 @@ from workflow_copilot.catalog.publisher import Publisher
 from workflow_copilot.catalog.sending import Sender
 from workflow_copilot.catalog.workflows import IdName, StoredWorkflows
 from workflow_copilot.errors import invalid, too_large
+from workflow_copilot.incidents import review
 from workflow_copilot.proof.cases import page_files, saved
 from workflow_copilot.resources import Resources
 from workflow_copilot.server import access, fields
@@ -104,7 +105,9 @@ class WorkflowService:
         fields.note(request.note)
         fields.workflow_text("yaml", request.yaml, self._settings)
         await Sender(self._resources, caller.organization).settle_all()
-        return await Linker(self._resources, caller).import_workflow(request)
+        response = await Linker(self._resources, caller).import_workflow(request)
+        await review.review_due(self._resources, caller.org)
+        return response
 
     async def LinkWorkflow(self, request: pb.LinkWorkflowRequest, caller: Caller) -> pb.LinkWorkflowResponse:
         workflow_id = fields.required("workflow_id", request.workflow_id)
@@ -122,4 +125,6 @@ class WorkflowService:
         fields.workflow_text("cases_yaml", request.cases_yaml, self._settings)
         _pages("cases_pages", request.cases_pages)
         fields.note(request.note)
-        return await Publisher(self._resources, caller).publish(request)
+        response = await Publisher(self._resources, caller).publish(request)
+        await review.review_due(self._resources, caller.org)
+        return response
