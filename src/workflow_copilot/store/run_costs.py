@@ -8,8 +8,10 @@ async def latest_runs(tx: Tx, organization: str, workflow_id: str, limit: int) -
     """Return the headers of a workflow's real, ended runs that were stored last, and how many there are in all."""
     wanted = "FROM runs WHERE workflow_id = $2 AND organization = $1 AND to_backfill"
     (total,) = await tx.all(f"SELECT count(*) AS runs {wanted}", organization, workflow_id)
-    sql = f"SELECT header {wanted} ORDER BY create_time DESC, id DESC LIMIT $3"
-    headers = [Run.FromString(row["header"]) for row in await tx.all(sql, organization, workflow_id, limit)]
+    sql = f"""SELECT header, (SELECT anomalies FROM run_data WHERE organization = $1 AND run_id = runs.id) AS anomalies
+              {wanted} ORDER BY create_time DESC, id DESC LIMIT $3"""
+    rows = await tx.all(sql, organization, workflow_id, limit)
+    headers = [Run.FromString(row["header"] + (row["anomalies"] or b"")) for row in rows]
     for header in headers:
         header.workflow_id = workflow_id  # It may have been linked since the run was stored.
     return headers, int(total["runs"])

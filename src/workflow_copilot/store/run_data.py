@@ -42,6 +42,14 @@ async def set_profiles(tx: Tx, organization: str, by_run_id: Mapping[str, bytes]
     await tx.run_many(sql, [(organization, *item) for item in sorted(by_run_id.items())])
 
 
+async def set_anomalies(tx: Tx, organization: str, run_id: str, anomalies: Sequence[Anomaly]) -> bool:
+    """Lock a run and give it anomalies. Returns False if it has been erased."""
+    if found := await tx.one("SELECT 1 FROM runs WHERE organization = $1 AND id = $2 {lock}", organization, run_id):
+        sql = f"UPDATE run_data SET anomalies = $3 WHERE {_THIS_RUN}"
+        await tx.run(sql, organization, run_id, Run(anomalies=anomalies).SerializeToString())
+    return found is not None
+
+
 async def anomalies_of(tx: Tx, organization: str, run_id: str) -> list[Anomaly]:
     row = await tx.one(f"SELECT anomalies FROM run_data WHERE {_THIS_RUN}", organization, run_id)
     return list(Run.FromString(row["anomalies"] or b"").anomalies) if row else []

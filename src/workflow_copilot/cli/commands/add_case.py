@@ -41,7 +41,7 @@ def add_case(
     run_id: Annotated[str, typer.Argument(metavar="RUN", help="The id of a run in the service or in Skyvern.")],
     name: Annotated[str, typer.Option(help="The case's name. By default, `run RUN`.")] = "",
     as_it_ran: Annotated[
-        bool, typer.Option("--as-it-ran", help="If the run failed, expect the same failure instead of success.")
+        bool, typer.Option("--as-it-ran", help="Expect the run's failure instead of success, or its wrong data.")
     ] = False,
     pages: Annotated[
         bool, typer.Option(help="Write the pages that the run saw beside the case, so that page code is run on them.")

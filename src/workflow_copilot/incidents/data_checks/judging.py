@@ -7,6 +7,7 @@ wait for a worker. So when it needs one, to build a baseline or to word what is 
 from collections.abc import Awaitable, Callable
 from functools import partial
 
+from workflow_copilot.incidents import grouping
 from workflow_copilot.incidents.causes import Cause
 from workflow_copilot.incidents.data_checks import history
 from workflow_copilot.incidents.wrong_data import Baseline, Deviation, Profile, describe, fingerprint, profile_of
@@ -16,8 +17,9 @@ from workflow_copilot.store import Tx, baselines, run_data, workflows
 from workflow_copilot.store.baselines import BaselineRow
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.store.paging import LAST
-from workflow_copilot.v1.activity_pb2 import IncidentKind, Run
+from workflow_copilot.v1.activity_pb2 import Anomaly, IncidentKind, Run
 from workflow_copilot.workflow.text import WorkflowText, redactor_for
+from workflow_copilot.workflow.wording import quote
 
 
 class NeedsWorker(Exception):
@@ -52,13 +54,18 @@ class DataCheck:
         row = stored if stored and not is_late else await self._built_baseline(tx, time if is_late else LAST)
 
         baseline = Baseline.from_bytes(row.body)
+        doubted = {label: len(block.held) for label, block in baseline.blocks.items()}
         deviations = baseline.observe(self._profile)
         self._is_meant = bool(deviations) and all(
             one.could_be_meant and one.block_label in row.edited for one in deviations
         )
         is_wrong = bool(deviations) and not self._is_meant
-        if is_wrong and not (self._cause and self._cause.fingerprint == fingerprint(deviations)):
-            raise NeedsWorker(partial(self._describe, deviations))
+        if is_wrong:
+            if not (self._cause and self._cause.fingerprint == fingerprint(deviations)):
+                raise NeedsWorker(partial(self._describe, deviations))
+            count = doubted.get(deviations[0].block_label)
+            if count and not baseline.compare(self._profile):  # It took the runs before it to be sure.
+                await self._confirm_doubts(tx, self._cause, count, time)
         if self._is_meant:
             baseline.accept(self._profile)
 
@@ -76,6 +83,18 @@ class DataCheck:
         """Add the run to its workflow's history, once it has an outcome."""
         anomalies = cause.anomalies if cause else ()
         await run_data.add(tx, self._organization, self._run.run_id, anomalies, self._packed, self._is_meant)
+
+    async def _confirm_doubts(self, tx: Tx, cause: Cause, count: int, time: int) -> None:
+        """Put into the incident the runs just before this one, whose oddity might have been chance until now."""
+        first = cause.anomalies[0]
+        where = f"block {quote(first.block_label)}" + (f", at {first.path}," if first.path else "")
+        description = f"The data of {where} is unusual, and a later run showed the same fault."
+        anomaly = Anomaly(kind=first.kind, block_label=first.block_label, path=first.path, description=description)
+        for past in (await run_data.history(tx, self._run.workflow_id, time, self._run.run_id))[-count:]:
+            header = past.header
+            could_be_doubted = history.version_of(header) == self._version and not (header.anomalies or past.accepted)
+            if could_be_doubted and await run_data.set_anomalies(tx, self._organization, header.run_id, [anomaly]):
+                await grouping.group(tx, self._organization, header, cause)
 
     def _end_time(self) -> int:
         times = (getattr(self._run, name) for name in ("end_time", "start_time") if self._run.HasField(name))

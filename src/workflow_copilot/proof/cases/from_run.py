@@ -35,6 +35,11 @@ def case_with_pages(
 
     `packed` is the run's chain, in which the run's secrets are hidden already. If it is empty, so are the pages.
     """
+    if run.anomalies and not as_it_ran:
+        raise CannotReplay(
+            f"Its data looks wrong, and the case would expect that data. {run.anomalies[0].description} Take a good "
+            "run. If the data is right, accept it in its incident first, or use add-case --as-it-ran."
+        )
     # A test may have held back its writes, or stopped early. Its case expects nothing of what it did not do.
     stops_early = run.copilot_test and partial_runs.complete(run, (that_ran or text).workflow_or_empty)
     if not packed and stops_early:

@@ -37,6 +37,7 @@ async def cost_report(resources: Resources, organization: Organization, workflow
     measures |= fetched
     measured: list[MeasuredRun] = []
     reasons: Counter[str] = Counter()
+    failed = 0
     for header, ran in sample:
         if header.run_id not in measures:
             if not (stored := await database.read(runs.find, name, header.run_id, whole=True)):
@@ -44,11 +45,12 @@ async def cost_report(resources: Resources, organization: Organization, workflow
             measures[header.run_id] = await resources.workers.run(measure.of_record, stored.run)
             reasons[why_not.get(header.run_id, _NOT_SKYVERNS)] += 1
         ran_text = resources.text(name, ran) if ran else None
-        measured.append(MeasuredRun(measures[header.run_id], header.status == RUN_STATUS_COMPLETED, ran_text))
+        measured.append(MeasuredRun(measures[header.run_id], _went_well(header), ran_text))
+        failed += header.status != RUN_STATUS_COMPLETED
     report = CostReport(
         stored_run_count=stored_count,
         run_count=len(measured),
-        failed_run_count=sum(not run.has_completed for run in measured),
+        failed_run_count=failed,
         blocks=await resources.workers.run(block_costs, resources.text(name, text), measured),
         notes=[f"Steps, tokens and actions are missing for {plural(n, 'run')}: {why}." for why, n in reasons.items()],
     )
@@ -60,12 +62,17 @@ async def cost_report(resources: Resources, organization: Organization, workflow
     return report
 
 
+def _went_well(header: Run) -> bool:
+    """A run with wrong data, such as an empty table, says no more than a failed one of what is usually done."""
+    return header.status == RUN_STATUS_COMPLETED and not header.anomalies
+
+
 async def _sample(tx: Tx, organization: str, workflow_id: str) -> tuple[list[tuple[Run, str | None]], int]:
-    """Choose the latest runs, each with the text that ran. Half the places go to completed runs, if there are any."""
+    """Choose the latest runs, each with the text that ran. Half the places go to good runs, if there are any."""
     await workflows.latest_version(tx, organization, workflow_id)
     headers, stored_count = await run_costs.latest_runs(tx, organization, workflow_id, MAX_CANDIDATES)
     headers.sort(key=lambda header: -header.start_time.ToMicroseconds())
-    completed = [header for header in headers if header.status == RUN_STATUS_COMPLETED][: MAX_RUNS // 2]
+    completed = [header for header in headers if _went_well(header)][: MAX_RUNS // 2]
     chosen = list({header.run_id: header for header in [*completed, *headers]}.values())[:MAX_RUNS]
     return [(header, await workflows.text_that_ran(tx, organization, header)) for header in chosen], stored_count
 

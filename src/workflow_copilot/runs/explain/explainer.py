@@ -14,14 +14,14 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.runs import repository
 from workflow_copilot.runs.explain import browser_faults
 from workflow_copilot.runs.explain.rules import Rules
-from workflow_copilot.runs.explain.status import from_facts, of_fallback
+from workflow_copilot.runs.explain.status import from_facts, of_fallback, of_wrong_data
 from workflow_copilot.runs.explain.summary import Summarizer
 from workflow_copilot.runs.record import ENDED
-from workflow_copilot.store import Database, leases, runs
+from workflow_copilot.store import Database, Tx, leases, run_data, runs
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.paging import MAX_SIZE, PageRequest
 from workflow_copilot.store.runs import StatusKey
-from workflow_copilot.v1.activity_pb2 import ActivitySource, ActivityStatus, FallbackReason, Run
+from workflow_copilot.v1.activity_pb2 import ActivitySource, ActivityStatus, Anomaly, FallbackReason, Run
 from workflow_copilot.v1.activity_pb2 import BackfillActivityStatusesRequest as Request
 from workflow_copilot.v1.activity_pb2 import BackfillActivityStatusesResponse as Progress
 from workflow_copilot.v1.errors_pb2 import ErrorReason
@@ -78,12 +78,15 @@ class Explainer:
             await self._database.read(runs.require_workflow, organization.name, run)
         if stored := (await self._database.read(runs.get_status, key)).status:
             run.activity_status.CopyFrom(stored)
+        run.anomalies.extend(await self._database.read(_stored_anomalies, organization.name, run))
         return await self._from_whole(organization, key, run, force)
 
     async def _from_header(self, key: StatusKey, run: Run, force: bool) -> Explanation | None:
         """Explain a run without its blocks, or return None if the model must be asked."""
         if run.status not in ENDED:
             return Explanation(from_facts(run, FallbackReason.FALLBACK_REASON_RUN_NOT_ENDED))
+        if run.anomalies:
+            return Explanation(of_wrong_data(run))
         if run.HasField("activity_status") and not force:
             return Explanation(run.activity_status, cached=True)
         if run.fell_back_block_labels:
@@ -135,6 +138,14 @@ class Explainer:
             raise
         await self._database.write(runs.finish_status, lease, outcome)
         return outcome
+
+
+async def _stored_anomalies(tx: Tx, organization: str, run: Run) -> list[Anomaly]:
+    """Return the anomalies of the stored run with this id, if it has the same status and data."""
+    if not (anomalies := await run_data.anomalies_of(tx, organization, run.run_id)):
+        return []
+    stored = await runs.get(tx, organization, run.run_id)
+    return anomalies if (stored.status, stored.blocks) == (run.status, run.blocks) else []
 
 
 async def backfill(

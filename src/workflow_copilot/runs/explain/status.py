@@ -106,6 +106,21 @@ def disabled() -> ActivityStatus:
     return new_status(Run(), ActivitySource.ACTIVITY_SOURCE_DISABLED, summary)
 
 
+def of_wrong_data(run: Run) -> ActivityStatus:
+    """Build the status of a completed run that has anomalies. It is not stored, since a person may accept the data."""
+    first = run.anomalies[0]
+    if first.rule:
+        opening = "This run completed, but its data breaks one of the workflow's rules."
+        next_step = "Check what was done with that data, and fix the workflow. If the data is right, change the rule."
+    else:
+        opening = "This run completed, but its data looks wrong."
+        next_step = "Check what was done with that data, and fix the workflow. If the data is right, accept it."
+    status = new_status(run, ActivitySource.ACTIVITY_SOURCE_RULE, _sentences(opening, first.description), next_step)
+    status.rule, status.failed_block_label = "wrong_data", first.block_label
+    status.failure_category = FailureCategory.FAILURE_CATEGORY_WRONG_DATA
+    return status
+
+
 def of_fallback(run: Run) -> ActivityStatus:
     """Build the status of a run whose code failed, and that a fallback completed. The header is enough."""
     label = run.fell_back_block_labels[0]

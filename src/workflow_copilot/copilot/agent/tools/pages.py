@@ -58,11 +58,11 @@ async def _chosen_run(turn: TurnContext, run_id: str) -> RunWithPages:
 
 
 async def _good_runs(turn: TurnContext) -> tuple[list[RunWithPages], str]:
-    """Return a varied few of the workflow's completed real runs that have pages, and why another has none."""
+    """Return a varied few of the workflow's good real runs that have pages, and why another has none."""
     resources, organization, page = turn.resources, turn.organization, PageRequest(chains.MAX_COMPARED)
     completed = RunFilter(turn.draft.base.workflow_id, RunStatus.RUN_STATUS_COMPLETED)
     headers, _ = await repository.list_headers(resources, organization, completed, page)
-    real = [header.run_id for header in headers if not header.copilot_test]
+    real = [header.run_id for header in headers if not (header.copilot_test or header.anomalies)]
     chosen = await chains.sample(resources, organization, real, COMPARED_RUNS)
     kept = await chains.get(resources, organization, chosen, FETCH_SECONDS)
     found = [(run, one.packed) for one in kept if one.packed and (run := await evidence.stored_run(turn, one.run_id))]
