@@ -13,6 +13,7 @@ from workflow_copilot.proof.pages.sample import PageProof
 from workflow_copilot.proof.replay.judging import Candidate, judge_each, stopped
 from workflow_copilot.proof.replay.wrong_data import usual_data
 from workflow_copilot.proof.report import CHANGED, SAME, make_report
+from workflow_copilot.proof.rules.stored import read_rules
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import runs
 from workflow_copilot.v1.replay_pb2 import ReplayReport, RunReplay
@@ -52,6 +53,9 @@ async def replay_runs(
         on_begin()
     base = None if base_text is None else resources.text(organization, base_text)
     candidate = Candidate(resources.text(organization, text), base, settings.simulate_code, masked)
+    if run_ids and (rules := await read_rules(resources, organization, rebased.change.yaml)):
+        offered = await read_rules(resources, organization, rebased.change.added_yaml)
+        candidate = replace(candidate, rules=rules, offered_rules=frozenset(rule.name for rule in offered))
     verdicts, stopped_early = await _judge_runs(resources, organization, candidate, run_ids)
     if wrong := [verdict for verdict in verdicts if verdict.wrong_data and verdict.verdict != SAME]:
         # Only now is it worth learning what right data looks like.

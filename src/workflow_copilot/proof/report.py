@@ -9,6 +9,7 @@ from workflow_copilot.v1.cases_pb2 import CaseResult, CaseVerdict
 from workflow_copilot.v1.proposal_pb2 import HoldReason
 from workflow_copilot.v1.replay_pb2 import ExclusionReason, PageSource, ReplayReport, ReplayVerdict, RunReplay
 from workflow_copilot.v1.workflow_pb2 import RefusalKind
+from workflow_copilot.workflow.wording import quote
 
 SAME, CHANGED = ReplayVerdict.REPLAY_VERDICT_SAME, ReplayVerdict.REPLAY_VERDICT_CHANGED
 FIXED, BROKEN = ReplayVerdict.REPLAY_VERDICT_FIXED, ReplayVerdict.REPLAY_VERDICT_BROKEN
@@ -169,7 +170,9 @@ def details(report: ReplayReport) -> list[str]:
 
 
 def _harm_clauses(report: ReplayReport) -> Iterator[str]:
-    if broken := [run for run in report.runs if run.verdict == BROKEN]:
+    for name, runs in _by_rule(run for run in report.runs if run.verdict == BROKEN):
+        yield f"breaks the rule {name} in {plural(len(runs), 'run')}{_before_too(runs)}"
+    if broken := [run for run in report.runs if run.verdict == BROKEN and not run.broken_rules]:
         yield f"breaks {len(broken):,}{_at(run.failed_block_label for run in broken)}{_before_too(broken)}"
     if lesser := [run for run in report.runs if run.does_less]:
         yield f"does less in {plural(len(lesser), 'good run')}{_at(r.block_label for r in lesser)}{_before_too(lesser)}"
@@ -177,11 +180,22 @@ def _harm_clauses(report: ReplayReport) -> Iterator[str]:
         yield f"differs on {_recorded_runs(other)}{_at(run.block_label for run in other)}{_before_too(other)}"
 
 
+def _by_rule(runs: Iterable[RunReplay], *, each: bool = False) -> list[tuple[str, list[RunReplay]]]:
+    """Group runs by the first rule that they break, or by `each`. Returns the commonest few, their names in quotes."""
+    groups: dict[str, list[RunReplay]] = {}
+    for run in runs:
+        for name in run.broken_rules[: None if each else 1]:
+            groups.setdefault(quote(name), []).append(run)
+    return sorted(groups.items(), key=lambda group: -len(group[1]))[:_NAMED_BLOCKS]
+
+
 def _other_clauses(report: ReplayReport, judged: int, why_no_pages: str) -> Iterator[str]:
     covered = f"covered {judged:,} of {plural(report.stored_run_count, 'run')}"
     if report.stopped_early:
         yield f"stopped at a limit, having {covered}"
-    wrong, others = ([run for run in report.runs if run.wrong_data is wanted] for wanted in (True, False))
+    for name, runs in _by_rule((run for run in report.runs if run.verdict != BROKEN), each=True):
+        yield f"the rule {name} does not hold in {plural(len(runs), 'run')}, as before"
+    wrong, others = ([run for run in report.runs if _had_wrong_data(run) is wanted] for wanted in (True, False))
     if changed := [run for run in others if run.verdict == CHANGED and not _harm(run)]:
         yield f"changes {len(changed):,}{_at(run.block_label for run in changed)}"
     # Beside what the pages showed, the many runs whose pages were not used are only a footnote.
@@ -197,7 +211,7 @@ def _other_clauses(report: ReplayReport, judged: int, why_no_pages: str) -> Iter
         if count := sum(run.verdict == verdict for run in wrong):
             yield words.format(plural(count, "run"))
     same, fixed = ([run for run in others if run.verdict == wanted] for wanted in (SAME, FIXED))
-    good = [run for run in same if run.completed and not run.fell_back]
+    good = [run for run in same if run.completed and not run.fell_back and not run.broken_rules]
     if count := sum(not run.completed for run in same):
         yield f"{plural(count, 'failed run')} not fixed"
     if count := sum(run.fell_back for run in same):
@@ -218,6 +232,10 @@ def _other_clauses(report: ReplayReport, judged: int, why_no_pages: str) -> Iter
             yield f"{plural(excluded, 'run')} {words} not counted"
     if judged < report.stored_run_count and not report.stopped_early:
         yield f"{covered}, chosen for variety"
+
+
+def _had_wrong_data(run: RunReplay) -> bool:
+    return run.wrong_data or bool(run.fixed_rules)
 
 
 def _lacks_pages(run: RunReplay) -> bool:
@@ -269,7 +287,7 @@ def _run_lines(runs: Iterable[RunReplay]) -> list[str]:
     for run in runs:
         place = (run.block_label, run.failed_block_label) if run.block_label else run.reason
         pages = run.HasField("pages"), run.pages.code_line, run.pages.exclusion_reason
-        kind = run.verdict, _harm(run), run.already_broken, run.wrong_data
+        kind = run.verdict, _harm(run), run.already_broken, run.wrong_data, *run.broken_rules[:1]
         groups.setdefault((kind, place, pages, *run.assumptions), []).append(run)
     return _first_lines([_run_line(group[0], len(group) - 1) for group in groups.values()], MAX_RUN_LINES)
 
@@ -287,7 +305,11 @@ def _run_line(run: RunReplay, others: int) -> str:
 
 
 def _failing_case_clauses(found: Sequence[CaseResult]) -> Iterator[str]:
-    """Yield the parts of the summary about cases that do not pass, the worst first."""
+    """Yield the parts of the summary about rules with mistakes and cases that do not pass, the worst first."""
+    for rule in [result for result in found if result.is_rule][:_NAMED_BLOCKS]:
+        name = quote(rule.name)
+        yield f"switches off the rule {name}" if rule.passed_before else f"the rule {name} has a mistake"
+    found = [result for result in found if not result.is_rule]
     if number := _count(found, passes=False, passed_before=True):
         label = next(result.block_label for result in found if is_broken_case(result))
         yield f"breaks {plural(number, 'case')}" + (f", at {one_line(label, 60)}" if label else "")
@@ -320,7 +342,7 @@ def case_lines(found: Iterable[CaseResult]) -> list[str]:
 
 def _case_line(result: CaseResult) -> str:
     verdict = CaseVerdict.Name(result.verdict).removeprefix("CASE_VERDICT_")
-    which = f' {"new " * result.added}case "{result.name}"' if result.name else ""
+    which = f' {"new " * result.added}{"rule" if result.is_rule else "case"} "{result.name}"' if result.name else ""
     if result.site_changed:
         verdict, which = "NOT COUNTED", f"{which} (from before the site changed)"
     return one_line(" ".join([f"{verdict}{which}:", *result.reasons]), LINE_CHARS)

@@ -235,7 +235,8 @@ class PageProof:
     def _key(self, one: _Sampled) -> bytes:
         (body, that_ran), candidate = one.stored, self.candidate
         texts = self.organization, candidate.text.text, that_ran and that_ran.text, candidate.masked, candidate.run_code
-        return hashlib.sha256(body + one.packed + ascii(texts).encode()).digest()
+        rules = candidate.rules and (candidate.rules, candidate.base_text and candidate.base_text.text)
+        return hashlib.sha256(body + one.packed + ascii((texts, rules)).encode()).digest()
 
 
 def _badness(verdict: RunReplay) -> tuple[bool, bool]:

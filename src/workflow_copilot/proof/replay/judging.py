@@ -14,11 +14,13 @@ from workflow_copilot.proof.replay.record import CannotReplay, outcome_of
 from workflow_copilot.proof.replay.request_keys import canonical_json
 from workflow_copilot.proof.replay.trials import Baseline
 from workflow_copilot.proof.report import BROKEN, SAME, UNKNOWN
+from workflow_copilot.proof.rules.replayed import RuleJudge
 from workflow_copilot.runs.fallbacks import code_that_fell_back
 from workflow_copilot.runs.redaction import RunRedactor, results_of, secrets_of, without_secrets
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
 from workflow_copilot.v1.replay_pb2 import RunReplay
 from workflow_copilot.workflow.secrets.redact import REDACTED, Redactor
+from workflow_copilot.workflow.simulation.cases.rules import Rule
 from workflow_copilot.workflow.text import WorkflowText, redactor_for
 
 SENTENCE_CHARS = 600
@@ -40,6 +42,10 @@ class Candidate:
     """Judge the runs without their secrets, for a caller who could otherwise learn one from a series of verdicts."""
     usual_data: bytes = b""
     """What good runs look like, if a run with wrong data is to be judged."""
+    rules: tuple[Rule, ...] = ()
+    """The `always` rules of the cases, as they are written for `text`."""
+    offered_rules: frozenset[str] = frozenset()
+    """The names of those that a proposal adds."""
 
 
 def judge_each(candidate: Candidate, runs: list[StoredRun], deadline: float) -> Iterator[RunReplay]:
@@ -89,6 +95,9 @@ def verdict_on(judge: Judge, candidate: Candidate, run: Run, text_that_ran: Work
             wrong_data.amend(replay, baseline, candidate.text, claim, candidate.usual_data)
         elif candidate.base_text and (claim.verdict == BROKEN or claim.losses or claim.differs_on_pages):
             replay.already_broken = _base_harms_it_too(judge, baseline, candidate.base_text, claim)
+        if rules := candidate.rules:
+            rule_judge = RuleJudge(judge, baseline, rules, candidate.text, candidate.base_text, candidate.offered_rules)
+            rule_judge.amend(replay, claim)
     except CannotReplay as why:
         replay.reason = RunRedactor.of_whole_run(run, redactor_for(texts)).show(str(why), SENTENCE_CHARS)
     except RecursionError:

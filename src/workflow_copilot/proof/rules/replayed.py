@@ -32,35 +32,41 @@ class RuleJudge:
     rules: tuple[Rule, ...]
     text: WorkflowText
     base_text: WorkflowText | None
+    offered: frozenset[str]
+    """The rules that come with the change. They prove no fix, or a change could set its own standard."""
 
     def amend(self, replay: RunReplay, claim: Claim) -> None:
-        then = self._check(self.baseline.text, self.baseline.trial)
-        now = then if claim.trial is self.baseline.trial else self._check(self.text, claim.trial)
-        broken = _broken(now)
-        replay.broken_rules.extend(map(self._shown, broken))
+        """Only what the change itself does counts as harm, so a rule that was broken before it holds nothing."""
         if replay.verdict == BROKEN and not replay.already_broken:
             return
+        then = self._check(self.baseline.text, self.baseline.trial)
+        now = then if claim.trial is self.baseline.trial else self._check(self.text, claim.trial)
         is_sure = claim.trial.simulation.outcome is Outcome.COMPLETED and not any(claim.trial.doubts())
-        unchecked = then.keys() - now.keys() if is_sure else ()
+        broken, unchecked = _broken(now), then.keys() - now.keys() if is_sure and not replay.wrong_data else ()
         dropped = [rule for rule in self.rules if rule.name in unchecked and self._fits(rule)]
         before = self._under_base(then) if broken or dropped else then
-        if newly := [name for name in broken if name not in _broken(before)]:
-            self._breaks(replay, now[newly[0]], already=False)
+        has_new_harm = (replay.does_less or replay.pages.differs) and not replay.already_broken
+        if by_this_change := [name for name in broken if name not in _broken(before)]:
+            broken.sort(key=lambda name: name not in by_this_change)
+            self._breaks(replay, now[broken[0]], already=False)
         elif replay.verdict == BROKEN:
             return
         elif skipped := [rule for rule in dropped if rule.name in before]:
             self._skips(replay, skipped[0])
-        elif newly := [name for name in broken if name not in _broken(then)]:
-            if (
-                not (replay.does_less or replay.pages.differs) or replay.already_broken
-            ):  # A new harm must not be hidden.
-                self._breaks(replay, now[newly[0]], already=True)
-        elif broken and replay.completed and replay.verdict == FIXED:
+        elif (by_the_base := [name for name in broken if name not in _broken(then)]) and not has_new_harm:
+            broken.sort(key=lambda name: name not in by_the_base)
+            self._breaks(replay, now[broken[0]], already=True)
+        elif broken and replay.wrong_data and replay.verdict == FIXED:
             replay.verdict, replay.reason = CHANGED, self._shown(f"It is not fixed: {now[broken[0]]}.")
-        elif is_sure and replay.completed and replay.verdict != UNKNOWN and not replay.does_less:
-            was_broken = _broken(then)
-            if was_broken and all(name in now and now[name].holds for name in was_broken) and not broken:
-                self._fixes(replay, was_broken)
+        elif is_sure and replay.completed and replay.verdict != UNKNOWN and (fixed := self._fixed(then, now)):
+            self._fixes(replay, fixed)
+        replay.broken_rules.extend(map(self._shown, broken))
+
+    def _fixed(self, then: _Checks, now: _Checks) -> list[str]:
+        """Name the rules that the run broke, if they were all that was wrong with it and would now hold."""
+        names = [name for name in _broken(then) if name not in self.offered]
+        is_all = {anomaly.rule for anomaly in self.baseline.run.anomalies} <= set(map(self._shown, names))
+        return names if is_all and not _broken(now) and all(name in now and now[name].holds for name in names) else []
 
     def _fits(self, rule: Rule) -> bool:
         """A rule that no longer fits the text is reported with the cases, and not for each run."""
@@ -95,7 +101,7 @@ class RuleJudge:
         replay.reason = self._shown(f"The rule {quote(rule.name)} would no longer be checked, {why}.")
 
     def _fixes(self, replay: RunReplay, names: list[str]) -> None:
-        replay.verdict, replay.already_broken = FIXED, False
+        replay.verdict, replay.already_broken, replay.does_less = FIXED, False, False
         replay.reason = self._shown(f"The run broke the rule {quote(names[0])}, which would now hold.")
         replay.fixed_rules.extend(map(self._shown, names))
         if replay.HasField("pages"):
