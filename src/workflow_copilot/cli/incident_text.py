@@ -15,7 +15,14 @@ from workflow_copilot.workflow.checks.read import read_or_empty
 
 LINE_CHARS = 700
 SHOWN_CHANGES = 5
+SHOWN_ANOMALIES = 4
 
+_WHAT_RUNS_DID = {
+    pb.INCIDENT_KIND_FAILED: "Failed:",
+    pb.INCIDENT_KIND_WRONG_DATA: "Completed:",
+    pb.INCIDENT_KIND_BROKEN_RULE: "Completed:",
+    pb.INCIDENT_KIND_FELL_BACK: "Fell back:",
+}
 _FIXES = {
     pb.FIX_STATE_QUEUED: "will be drafted when the day's budget allows",
     pb.FIX_STATE_DRAFTING: "being drafted",
@@ -35,25 +42,43 @@ def describe(incident: pb.Incident, workflow: Workflow, proposal: Proposal | Non
     block = f", block {incident.failed_block_label}" if incident.failed_block_label else ""
     yield f"{incident.incident_id}  {in_words(pb.IncidentState, incident.state)}  {one_line(name + block, LINE_CHARS)}"
 
-    category = in_words(pb.FailureCategory, incident.failure_category)
     times = " to ".join(
         dict.fromkeys(utc_minute(time.ToDatetime()) for time in (incident.first_time, incident.last_time))
     )
     fix = _FIXES.get(incident.fix_state, "")
+    how = " with wrong data" if incident.anomalies else ""
+    samples = f", such as {', '.join(incident.sample_run_ids[:2])}" if incident.sample_run_ids else ""
     details = [
-        (
-            "Fell back:" if incident.kind == pb.INCIDENT_KIND_FELL_BACK else "Failed:",
-            f"{plural(incident.run_count, 'run')}, {times}, such as {', '.join(incident.sample_run_ids[:2])}",
-        ),
-        ("Error:", incident.cause),
-        ("Cause:", ". ".join(filter(None, [category.capitalize(), incident.explanation.summary]))),
+        (_WHAT_RUNS_DID.get(incident.kind, "Runs:"), f"{plural(incident.run_count, 'run')}{how}, {times}{samples}"),
+        *_what_is_wrong(incident),
         ("Last good:", incident.last_good_run_id),
         *(("Changed:", change) for change in _changes(incident)),
-        ("Next:", "" if proposal else incident.explanation.next_step),
+        ("Next:", _next_step(incident, proposal)),
         ("Fix:", f"{fix}. Replay: {proposal.replay.summary}" if proposal and proposal.HasField("replay") else fix),
         ("Run again:", counts_in_words(incident.reruns)),
     ]
     yield from (f"  {title:11}{one_line(text, LINE_CHARS)}" for title, text in details if text)
+
+
+def _what_is_wrong(incident: pb.Incident) -> Iterator[tuple[str, str]]:
+    if incident.data_accepted:
+        yield "Accepted:", incident.cause
+    elif incident.anomalies:
+        for anomaly in incident.anomalies[:SHOWN_ANOMALIES]:
+            yield "Rule:" if anomaly.rule else "Odd:", anomaly.description
+        if more := incident.anomalies[SHOWN_ANOMALIES:]:
+            yield "", f"and {len(more)} more"
+    else:
+        category = in_words(pb.FailureCategory, incident.failure_category)
+        yield "Error:", incident.cause
+        yield "Cause:", ". ".join(filter(None, [category.capitalize(), incident.explanation.summary]))
+
+
+def _next_step(incident: pb.Incident, proposal: Proposal | None) -> str:
+    if incident.kind == pb.INCIDENT_KIND_WRONG_DATA and not incident.data_accepted:
+        accept = f"workflow-copilot incidents --accept-data {incident.incident_id}"
+        return f"Check what was done with that data. If it is right: {accept}"
+    return "" if proposal else incident.explanation.next_step
 
 
 def _changes(incident: pb.Incident) -> Iterator[str]:

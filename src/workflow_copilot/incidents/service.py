@@ -6,7 +6,9 @@ from workflow_copilot import telemetry
 from workflow_copilot.background.scheduler import Scheduler
 from workflow_copilot.caller import Caller
 from workflow_copilot.copilot.service import Turns
+from workflow_copilot.errors import invalid
 from workflow_copilot.incidents import regrouping, review, triage
+from workflow_copilot.incidents.data_checks import accepting
 from workflow_copilot.incidents.reruns import following
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.explain.explainer import Explainer
@@ -102,11 +104,17 @@ class Incidents:
 
         return await self._database.read(read)
 
+    async def accept_data(self, caller: Caller, incident_id: str) -> Incident:
+        await self._database.write(accepting.accept_data, caller.org, incident_id, caller.author)
+        return await self.get(caller, incident_id)
+
     async def set_state(self, caller: Caller, incident_id: str, state: IncidentState.ValueType) -> Incident:
         await review.review_due(self._resources, caller.org)  # The person's word comes after all that is known.
 
         async def write(tx: Tx) -> Incident:
             row = await incidents.get(tx, caller.org, incident_id, lock=True)
+            if row.incident.data_accepted and state != incidents.RESOLVED:
+                raise invalid("state", "must stay RESOLVED: this incident's data was accepted, and it has no runs left")
             if is_reopened := state == incidents.OPEN != row.incident.state:
                 row.incident.reopen_time.FromMicroseconds(now_micros())
             await incidents.set_state(tx, row, state, caller.author)

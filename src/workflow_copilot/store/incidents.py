@@ -13,7 +13,7 @@ from workflow_copilot.store import event_log, leases, outcomes, reruns, run_data
 from workflow_copilot.store.database import Row, Tx, new_id, now_micros
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.paging import LAST, PageRequest
-from workflow_copilot.v1.activity_pb2 import FixState, Incident, IncidentKind, IncidentState
+from workflow_copilot.v1.activity_pb2 import FailureCategory, FixState, Incident, IncidentKind, IncidentState
 from workflow_copilot.v1.event_pb2 import Event, IncidentChange, IncidentChanged
 
 OPEN = IncidentState.INCIDENT_STATE_OPEN
@@ -154,6 +154,11 @@ async def find_by_fingerprint(
     return _row(row) if row and row["organization"] == organization else None
 
 
+async def retire(tx: Tx, incident_id: str) -> None:
+    """Let no run join a locked incident any more. One with the same cause opens another."""
+    await tx.run("UPDATE incidents SET fingerprint = id, rewrite_due = FALSE WHERE id = $1", incident_id)
+
+
 async def lock_open(tx: Tx, workflow_id: str) -> list[IncidentRow]:
     """Lock the workflow's open incidents, and return them."""
     sql = "SELECT * FROM incidents WHERE workflow_id = $1 AND state = $2 ORDER BY id {lock}"
@@ -190,6 +195,8 @@ async def _described(tx: Tx, row: IncidentRow) -> Incident:
         incident.last_time.FromMicroseconds(latest.end_time)
         incident.sample_run_ids.extend(failure.run_id for failure in failures)
         incident.anomalies.extend(await run_data.anomalies_of(tx, row.organization, latest.run_id))
+        if incident.anomalies:  # This takes no explanation.
+            incident.failure_category = FailureCategory.FAILURE_CATEGORY_WRONG_DATA
         if good := await outcomes.last_success(tx, incident.workflow_id, latest.end_time):
             incident.last_good_run_id = good.run_id
             if good.version_differs_from(latest):

@@ -31,11 +31,14 @@ def incidents(
         list[str] | None, _ids_option("Resolve an incident. It reopens if the failure comes back.")
     ] = None,
     reopen: Annotated[list[str] | None, _ids_option("Reopen a muted or resolved incident.")] = None,
+    accept_data: Annotated[
+        list[str] | None, _ids_option("Say that an incident's data is right, so that runs like its own are good.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print each Incident as one line of JSON.")] = False,
     server: ServerOption = None,
     database: DatabaseOption = None,
 ) -> None:
-    """List incidents: failed runs grouped by cause, with any proposed fix.
+    """List incidents: runs that failed or gave wrong data, grouped by cause, with any proposed fix.
 
     `chat FILE --incident ID` opens an incident and offers its fix.
     """
@@ -46,6 +49,7 @@ def incidents(
             for state, incident_ids in asked.items()
             for incident_id in incident_ids or ()
         ]
+        updates += [pb.UpdateIncidentRequest(incident_id=one, accept_data=True) for one in accept_data or ()]
     except UnicodeError:
         bad_input("the arguments are not valid UTF-8")
 

@@ -12,7 +12,7 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.runs import chains, repository
 from workflow_copilot.runs.costs.report import cost_report
 from workflow_copilot.runs.explain.explainer import Explainer, backfill
-from workflow_copilot.runs.explain.status import disabled
+from workflow_copilot.runs.explain.status import disabled, of_wrong_data
 from workflow_copilot.runs.record import LISTED_CHARS, shrink
 from workflow_copilot.server import fields
 from workflow_copilot.server.redaction import SCOPES_THAT_SEE_SECRETS
@@ -29,6 +29,8 @@ def _visible_run(run: pb.Run, caller: Caller) -> pb.Run:
     run.ClearField("typed_passwords")
     if not caller.organization.activity_status:
         run.ClearField("activity_status")
+    elif run.anomalies:
+        run.activity_status.CopyFrom(of_wrong_data(run))
     return run
 
 
@@ -141,9 +143,14 @@ class ActivityService:
 
     async def UpdateIncident(self, request: pb.UpdateIncidentRequest, caller: Caller) -> pb.UpdateIncidentResponse:
         incident_id = fields.required("incident_id", request.incident_id)
-        if request.state not in pb.IncidentState.values()[1:]:
+        if request.accept_data:
+            if request.state not in (pb.INCIDENT_STATE_UNSPECIFIED, pb.INCIDENT_STATE_RESOLVED):
+                raise invalid("state", "must be RESOLVED or unset, since accept_data resolves the incident")
+            incident = await self._incidents.accept_data(caller, incident_id)
+        elif request.state in pb.IncidentState.values()[1:]:
+            incident = await self._incidents.set_state(caller, incident_id, request.state)
+        else:
             raise invalid("state", f"must be one of {', '.join(pb.IncidentState.keys()[1:])}")
-        incident = await self._incidents.set_state(caller, incident_id, request.state)
         return pb.UpdateIncidentResponse(incident=_visible_incident(incident, caller))
 
     async def RerunIncident(self, request: pb.RerunIncidentRequest, caller: Caller) -> pb.RerunIncidentResponse:
