@@ -6,6 +6,7 @@ from dataclasses import replace
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import ServiceError, invalid, not_found
 from workflow_copilot.incidents import grouping
+from workflow_copilot.incidents.broken_rules import BrokenRules
 from workflow_copilot.incidents.causes import Cause
 from workflow_copilot.incidents.data_checks.judging import DataCheck, NeedsWorker, packed_profile
 from workflow_copilot.resources import Resources
@@ -136,11 +137,12 @@ async def _put(
 ) -> None:
     cause = await grouping.find_cause(resources, organization.name, run)
     check = None if packed.profile is None else DataCheck(resources, organization.name, run, packed.profile)
+    rules = BrokenRules(resources, organization.name, run)
     if after:
         await after.wait()
     while True:
         try:
-            needs_review = await resources.database.write(_store, organization, packed, cause, check, fetched)
+            needs_review = await resources.database.write(_store, organization, packed, cause, check, rules, fetched)
             break
         except NeedsWorker as needs:
             await needs.work()
@@ -149,7 +151,13 @@ async def _put(
 
 
 async def _store(
-    tx: Tx, organization: Organization, packed: PackedRun, cause: Cause | None, check: DataCheck | None, fetched: bool
+    tx: Tx,
+    organization: Organization,
+    packed: PackedRun,
+    cause: Cause | None,
+    check: DataCheck | None,
+    rules: BrokenRules,
+    fetched: bool,
 ) -> bool:
     """Store a run and update its incident in one transaction, so that the run is counted exactly once.
 
@@ -158,7 +166,9 @@ async def _store(
     needs_review = False
     header = packed.header
     if grouping.counts_for_incidents(header):
-        await workflows.latest_version(tx, organization.name, header.workflow_id, lock=True)
+        has_rules = await workflows.lock_for_run(tx, organization.name, header.workflow_id)
+        if has_rules and grouping.has_data(header):
+            cause = rules.cause() or cause
     if await runs.put(
         tx,
         organization.name,

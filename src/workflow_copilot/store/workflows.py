@@ -10,6 +10,7 @@ from workflow_copilot.store.paging import LAST, PageRequest
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.workflow_pb2 import SkyvernLink, VersionSource, Workflow
+from workflow_copilot.workflow.simulation.cases.rules import may_have_rules
 
 _COLUMNS = "w.id, w.external_id, w.skyvern_link, w.create_time, w.update_time, v.version, v.origin"
 _NOT_FROM_A_FILE = (
@@ -50,6 +51,16 @@ async def latest_version(tx: Tx, organization: str, workflow_id: str, *, lock: b
     if row is None:
         raise not_found("workflow", workflow_id)
     return int(row["version"])
+
+
+async def lock_for_run(tx: Tx, organization: str, workflow_id: str) -> bool:
+    """Lock a workflow, and return whether its cases may have `always` rules. Raises ServiceError if there is none."""
+    sql = """SELECT (SELECT has_rules FROM workflow_cases WHERE workflow_id = $2) AS has_rules
+             FROM workflows WHERE organization = $1 AND id = $2 {lock}"""
+    row = await tx.one(sql, organization, workflow_id)
+    if row is None:
+        raise not_found("workflow", workflow_id)
+    return bool(row["has_rules"])
 
 
 async def list_filter(tx: Tx, organization: str, workflow_id: str) -> tuple[str, str]:
@@ -355,10 +366,10 @@ async def put_cases(tx: Tx, organization: str, workflow_id: str, base_revision: 
     latest = await cases_revision(tx, organization, workflow_id)
     if latest != base_revision:
         raise stale_cases_error(workflow_id, base_revision, latest)
-    sql = """INSERT INTO workflow_cases (workflow_id, organization, revision, workflow_version, yaml)
-             VALUES ($1, $2, $3, $4, $5)
-             ON CONFLICT (workflow_id) DO UPDATE SET revision = $3, workflow_version = $4, yaml = $5"""
-    await tx.run(sql, workflow_id, organization, latest + 1, version, yaml.encode())
+    sql = """INSERT INTO workflow_cases (workflow_id, organization, revision, workflow_version, yaml, has_rules)
+             VALUES ($1, $2, $3, $4, $5, $6)
+             ON CONFLICT (workflow_id) DO UPDATE SET revision = $3, workflow_version = $4, yaml = $5, has_rules = $6"""
+    await tx.run(sql, workflow_id, organization, latest + 1, version, yaml.encode(), may_have_rules(yaml))
     return latest + 1
 
 
