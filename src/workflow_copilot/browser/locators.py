@@ -25,10 +25,10 @@ class Part(NamedTuple):
 
 Locator = tuple[Part, ...]
 
-_BY_SELECTOR = ("locator", "query_selector", "query_selector_all", "wait_for_selector")
+BY_SELECTOR = ("locator", "query_selector", "query_selector_all", "wait_for_selector")
 _BY_ATTRIBUTE = {"get_by_placeholder": "placeholder", "get_by_title": "title", "get_by_alt_text": "alt"}
 _BY_ATTRIBUTE["get_by_test_id"] = "data-testid"
-BUILDERS = frozenset({*_BY_SELECTOR, *_BY_ATTRIBUTE, "get_by_role", "get_by_text", "get_by_label"})
+BUILDERS = frozenset({*BY_SELECTOR, *_BY_ATTRIBUTE, "get_by_role", "get_by_text", "get_by_label"})
 
 _TAGS_WITH_ROLE = {
     "link": "a[href], area[href]",
@@ -70,7 +70,7 @@ def _once(elements: Iterable[Element]) -> list[Element]:
 
 
 def _find_part(scope: Element, part: Part) -> list[Element]:
-    if part.method in _BY_SELECTOR:
+    if part.method in BY_SELECTOR:
         found = [scope]
         for selector in part.text.split(">>"):
             found = _once(element for outer in found for element in _select(outer, selector.strip()))

@@ -66,7 +66,7 @@ def what_submits(action: Action, element: Element, following: RecordedPage | Non
         is_safe = _is_safe_form(form, button, following) if form is not None else _is_search_field(element)
         return "" if is_safe and action.value == "Enter" else f"pressed {quote(action.value)} in a field"
     control = next(iter(element.xpath(_CONTROL)), element)
-    if action.kind != "click" or _is_field(element) or _is_field(control):
+    if action.kind != "click" or is_field(element) or is_field(control):
         is_sent = form is not None and "submit" in element.get("onchange", "") + element.get("onclick", "")
         return "changed a field that sends its form" if is_sent and not _is_safe_form(form, None, following) else ""
     if _is_submit(control) and (form := form_of(control)) is not None:
@@ -94,7 +94,7 @@ def _is_submit(control: Element) -> bool:
     return control.tag in ("button", "input") and _type_of(control) in ("submit", "image")
 
 
-def _is_field(element: Element) -> bool:
+def is_field(element: Element) -> bool:
     if element.tag == "input":
         return _type_of(element) not in ("submit", "image", "button")
     return element.tag in ("select", "option", "textarea", "label")
@@ -127,7 +127,7 @@ def _is_safe_form(form: Element, button: Element, following: RecordedPage | None
     overrides = {} if button is None else button.attrib
     method = (overrides.get("formmethod") or form.get("method") or "").lower()
     address = overrides.get("formaction") or form.get("action") or ""
-    fields = [field for field in form.iter("input", "select", "textarea") if _is_field(field)]
+    fields = [field for field in form.iter("input", "select", "textarea") if is_field(field)]
     # A form with no method is often one that a script sends. It was a GET if its fields are in the next address.
     asked = parse_qs(following.url.partition("?")[2], keep_blank_values=True) if following else {}
     if method == "get" or (not method and any(field.get("name") in asked for field in fields)):

@@ -5,18 +5,19 @@ to fill in what it lacks, such as the address of a request that timed out. An ac
 here, since recorded pages may yet clear it.
 """
 
-import ast
 import json
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
 from workflow_copilot.incidents.reruns import writes
 from workflow_copilot.incidents.reruns.inputs import input_holds
 from workflow_copilot.incidents.reruns.page_code import read_code
+from workflow_copilot.incidents.reruns.page_evidence import CodeBlock
 from workflow_copilot.incidents.reruns.writes import NextWrite, Write
 from workflow_copilot.proof.replay.record import CannotReplay, executions_of
 from workflow_copilot.proof.replay.trials import Baseline, OldNames, Replayer
@@ -28,14 +29,15 @@ from workflow_copilot.skyvern.run_json import FAILED_AT_LINE, MAX_ACTIONS
 from workflow_copilot.text import plural
 from workflow_copilot.v1.activity_pb2 import BlockRun, Rerun, RerunHoldReason, Run, RunEffect, RunStatus
 from workflow_copilot.workflow.format.values import as_integer
+from workflow_copilot.workflow.model.blocks.effects import uses_browser
 from workflow_copilot.workflow.model.parts import Block
-from workflow_copilot.workflow.secrets.redact import parse
 from workflow_copilot.workflow.simulation.steps import Step
 from workflow_copilot.workflow.simulation.variables import cast
 from workflow_copilot.workflow.text import WorkflowText, redactor_for
 from workflow_copilot.workflow.wording import escaped, quote
 
 PHRASE_CHARS = 200
+_BLOCKS_BEFORE = 5
 _BEFORE_ANY_BLOCK = re.compile(r"Setup workflow failed|Failed to initialize [a-z ]{0,20}context")
 _LINE = re.compile(rf"{FAILED_AT_LINE}(\d{{1,6}})")
 
@@ -48,8 +50,8 @@ class Suspect(NamedTuple):
 
     run_id: str
     label: str
-    code: str = ""
-    """For page code, all of it. A model-driven block has none, and is judged by its own run's pages."""
+    code: CodeBlock | None = None
+    """None for a model-driven block, which is judged by its own run's pages."""
     act: int = -1
     """The index of the act in that code."""
     what: str = ""
@@ -77,27 +79,43 @@ def find_each(published: Published, jobs: list[list[Try]], deadline: float) -> I
     """Yield the findings on each job, which is a run's tries, oldest first."""
     replayer, names = Replayer(deadline, published.run_code), dict[str, OldNames]()
     for tries in jobs:
-        runs = [(Run.FromString(body), ran) for body, ran in tries]
-        (last, last_text), workflow = runs[-1], published.text.workflow_or_empty
-        findings = Findings(Rerun(run_id=last.run_id))
-        known = redactor_for([published.text, *(ran for _, ran in runs if ran)])
-        inputs = parse(last.inputs_json or "{}")
-        if last.status == RunStatus.RUN_STATUS_COMPLETED and not last.anomalies:
-            description = "It completed, and nothing is known to be wrong with its data."
-            findings.rerun.holds.add(reason=RerunHoldReason.RERUN_HOLD_REASON_WORK_DONE, description=description)
-        findings.rerun.holds.extend(input_holds(last, last_text.workflow_or_empty if last_text else None, workflow))
-        for run, ran in runs:
-            redactor = RunRedactor.of_whole_run(run, known)
-            if ran and ran.text not in names:
-                names[ran.text] = OldNames(ran.workflow_or_empty, workflow)
-            if ran:
-                _Reader(published, replayer, findings, run, ran, names[ran.text], redactor).read(inputs)
-            else:
-                hold_as_incomplete(findings.rerun, run.run_id, "The version that ran is not known")
-        # A lone surrogate is valid JSON, but could not be sent on.
-        shown = json.dumps(redactor.data(inputs), ensure_ascii=False)
-        findings.rerun.inputs_json = shown.encode(errors="replace").decode()
+        try:
+            findings = _find(published, replayer, names, tries)
+        except MemoryError:
+            raise
+        except Exception as error:  # A client can record anything, and one odd run must not stop the others.
+            findings = unjudged(tries, f"Its record cannot be followed ({type(error).__name__})")
         yield findings
+
+
+def unjudged(tries: list[Try], why: str) -> Findings:
+    """Hold a run that could not be read. Its inputs were not checked for masks, so nobody can overrule that."""
+    rerun = Rerun(run_id=Run.FromString(tries[-1][0]).run_id)
+    hold_as_incomplete(rerun, rerun.run_id, why)
+    rerun.holds[0].final = True
+    return Findings(rerun)
+
+
+def _find(published: Published, replayer: Replayer, names: dict[str, OldNames], tries: list[Try]) -> Findings:
+    runs = [(Run.FromString(body), ran) for body, ran in tries]
+    (last, last_text), workflow = runs[-1], published.text.workflow_or_empty
+    findings, inputs = Findings(Rerun(run_id=last.run_id)), json.loads(last.inputs_json or "{}")
+    known = redactor_for([published.text, *(ran for _, ran in runs if ran)])
+    if last.status == RunStatus.RUN_STATUS_COMPLETED and not last.anomalies:
+        description = "It completed, and nothing is known to be wrong with its data."
+        findings.rerun.holds.add(reason=RerunHoldReason.RERUN_HOLD_REASON_WORK_DONE, description=description)
+    findings.rerun.holds.extend(input_holds(last, last_text.workflow_or_empty if last_text else None, workflow))
+    for run, ran in runs:
+        redactor = RunRedactor.of_whole_run(run, known)
+        if ran is None:
+            hold_as_incomplete(findings.rerun, run.run_id, "The version that ran is not known")
+            continue
+        if ran.text not in names:
+            names[ran.text] = OldNames(ran.workflow_or_empty, workflow)
+        _Reader(published, replayer, findings, run, ran, names[ran.text], redactor).read(inputs)
+    # A lone surrogate is valid JSON, but could not be sent on.
+    findings.rerun.inputs_json = json.dumps(redactor.data(inputs), ensure_ascii=False).encode(errors="replace").decode()
+    return findings
 
 
 def hold_as_incomplete(rerun: Rerun, run_id: str, why: str) -> None:
@@ -129,17 +147,24 @@ class _Reader:
             recorded = folded_blocks(self.run, workflow)
         steps = baseline.trial.steps[: baseline.trial.simulation.certain_steps] if baseline else []
         strays = [one.label for one, step in zip(recorded, steps, strict=False) if one.label != step.label]
-        if gap := self._gap(recorded, strays):
+        if gap := self._gap(recorded, strays, steps[len(recorded) :]):
             hold_as_incomplete(self.findings.rerun, self.run.run_id, gap)
         made: dict[Block, list[Write]] = {}
         suspects: Counter[Suspect] = Counter()
+        codes: dict[Block, CodeBlock] = {}
+        before: tuple[tuple[str, str], ...] = ()
         for number, one in enumerate(recorded):
             if (block := workflow.by_label.get(one.label)) is None:
                 continue
             if write := writes.write_of(block, one, steps[number] if number < len(steps) and not strays else None):
                 made.setdefault(block, []).append(write)
+            if not uses_browser(block):
+                continue
+            code = codes.setdefault(block, CodeBlock(block.label, block.text("code"), before, bool(block.loops)))
+            is_followed = block.type == "code" and one.status == RunStatus.RUN_STATUS_COMPLETED
+            before = (*before, (block.label, code.code))[-_BLOCKS_BEFORE:] if is_followed else ()
             if not self._is_safe(block) and writes.acts_in_browser(block):
-                suspects.update(self._suspects(block, one))
+                suspects.update(self._suspects(block, one, code))
         self.findings.suspects += [suspect._replace(times=count) for suspect, count in suspects.items()]
         ahead = self._next_writes(made, baseline, inputs) if made else []
         for block, own in made.items():
@@ -154,8 +179,11 @@ class _Reader:
         except CannotReplay:
             return None
 
-    def _gap(self, recorded: list[BlockRun], strays: list[str]) -> str:
-        """Say why the record may lack something that the run did, or return ""."""
+    def _gap(self, recorded: list[BlockRun], strays: list[str], beyond: list[Step]) -> str:
+        """Say why the record may lack something that the run did, if it may.
+
+        `strays` are the recorded labels that the simulation did not expect, and `beyond` its steps after the last one.
+        """
         run, workflow = self.run, self.ran.workflow_or_empty
         if run.shortened:
             return "The record was cut to fit the store"
@@ -165,7 +193,7 @@ class _Reader:
             return "The version that ran cannot be read"
         if unknown := [one.label for one in recorded if one.label not in workflow.by_label]:
             return f"The version that ran has no block {quote(self._show(unknown[0]))}"
-        if not any(writes.can_change_things(block) and not self._is_safe(block) for block in workflow.blocks):
+        if not self._matter(workflow.blocks):
             return ""
         if workflow.definition.data.get("retry_policy"):
             return "The workflow has a retry_policy, and the record has only the last attempt"
@@ -173,6 +201,12 @@ class _Reader:
             return f"The record leaves the path of the version that ran at {quote(strays[0])}"
         if any(one.status == RunStatus.RUN_STATUS_UNSPECIFIED for one in recorded):
             return "The record does not say how each block ended"
+        final = workflow.by_label.get(workflow.finally_label)
+        if beyond and run.status == RunStatus.RUN_STATUS_COMPLETED:
+            return f"The record ends before {beyond[0]}"
+        owes_final = recorded and run.status in (RunStatus.RUN_STATUS_FAILED, RunStatus.RUN_STATUS_TERMINATED)
+        if owes_final and final and self._matter(final.walk()) and all(one.label != final.label for one in recorded):
+            return f"The record does not have the finally {final}"
         is_from_outside = recorded and run.status in (RunStatus.RUN_STATUS_TIMED_OUT, RunStatus.RUN_STATUS_CANCELLED)
         has_its_end = any(one.status in (*WENT_WRONG, RunStatus.RUN_STATUS_RUNNING) for one in recorded)
         is_completed = recorded and run.status == RunStatus.RUN_STATUS_COMPLETED
@@ -180,18 +214,27 @@ class _Reader:
             return "The record does not have the block in which the run ended"
         return ""
 
+    def _matter(self, blocks: list[Block]) -> bool:
+        return any(writes.can_change_things(block) and not self._is_safe(block) for block in blocks)
+
     def _is_safe(self, block: Block) -> bool:
         safe = self.published.safe_blocks
         return block.label in safe or block.label in map(self.names.label, safe)
 
     # The browser
 
-    def _suspects(self, block: Block, recorded: BlockRun) -> Iterator[Suspect]:
+    @cached_property
+    def _ended_by(self) -> BlockRun | None:
+        return failed_block(self.run)
+
+    def _suspects(self, block: Block, recorded: BlockRun, source: CodeBlock) -> Iterator[Suspect]:
         run, has_failed = self.run, recorded.status in (RunStatus.RUN_STATUS_FAILED, RunStatus.RUN_STATUS_TERMINATED)
-        if has_failed and writes.NEVER_BEGAN.match(recorded.failure_reason):
+        # A file_download renders its storage's fields after it has acted.
+        if has_failed and block.type != "file_download" and writes.NEVER_BEGAN.match(recorded.failure_reason):
             return
-        # A run keeps the last actions of the block that ended it.
-        has_actions = has_failed and bool(run.page.actions or run.page.url) and recorded == failed_block(run)
+        # A run keeps the last actions of the block that ended it. Only from Skyvern does an empty list mean none.
+        is_listed = bool(run.page.actions or (run.page.url and run.engine_workflow_id))
+        has_actions = has_failed and is_listed and recorded == self._ended_by
         if block.type != "code":
             is_only_try = not (as_integer(block.data.get("max_retries")) or run.with_scripts or block.type == "task_v2")
             has_acted = len(run.page.actions) >= MAX_ACTIONS or any(
@@ -200,18 +243,19 @@ class _Reader:
             if not (has_actions and is_only_try and not has_acted):
                 yield Suspect(run.run_id, block.label)
             return
-        text, settings = block.text("code"), self.ran.workflow_or_empty.outermost
-        if (code := read_code(text)) is None:
-            yield Suspect(run.run_id, block.label, text, what="ran code whose templates hide what it does")
+        settings = self.ran.workflow_or_empty.outermost
+        if (code := read_code(source.code)) is None:
+            yield Suspect(run.run_id, block.label, source, what="ran code whose templates hide what it does")
         elif block.text("prompt") and settings.flag("enable_self_healing"):
-            yield Suspect(run.run_id, block.label, text, what="ran code that Skyvern's model may have finished")
+            yield Suspect(run.run_id, block.label, source, what="ran code that Skyvern's model may have finished")
         else:
             line = _LINE.fullmatch(run.page.actions[-1].reasoning) if has_actions and run.page.actions else None
             reached = code.reached(recorded.failure_reason, int(line[1]) if line else 0) if has_failed else code.acts
             for index, act in enumerate(code.acts):
                 if act.may_submit and act in reached:
-                    what = f"may have run `{self._show(ast.unparse(act.node))}` (line {act.node.lineno})"
-                    yield Suspect(run.run_id, block.label, text, index, what)
+                    call = json.dumps(self._show(str(act)), ensure_ascii=False)
+                    what = f"may have run {call} (line {act.node.lineno})"
+                    yield Suspect(run.run_id, block.label, source, index, what)
 
     # Other writes
 

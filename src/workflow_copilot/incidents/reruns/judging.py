@@ -17,10 +17,10 @@ from workflow_copilot.incidents.reruns.effects import (
     Suspect,
     Try,
     find_each,
-    hold_as_incomplete,
     subject,
+    unjudged,
 )
-from workflow_copilot.incidents.reruns.page_evidence import harmless_acts, recorded_submissions
+from workflow_copilot.incidents.reruns.page_evidence import CodeBlock, harmless_acts, recorded_submissions
 from workflow_copilot.proof.batches import run_in_batches
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs import chains
@@ -32,8 +32,8 @@ from workflow_copilot.v1.activity_pb2 import Rerun, RerunHoldReason, Run
 from workflow_copilot.workers.pool import CapExceeded, WorkerDied
 from workflow_copilot.workflow.wording import escaped, quote
 
-_SECONDS_FOR_ALL = 3600
-"""It only keeps the time finite: a run that takes long is stopped by its own cap."""
+_SECONDS_FOR_ALL = 120
+"""How long one call may simulate. Only runs with runaway templates come near it."""
 _CHAINS_FOR_CODE = 10
 """The most runs, of each kind, on whose pages the clicks of code are looked up."""
 
@@ -56,7 +56,7 @@ async def what_would_repeat(
     job = partial(find_each, Published(resources.text(name, text), frozenset(safe_blocks), settings.simulate_code))
     cap = math.ceil(settings.replay_seconds)
     found, _ = await run_in_batches(resources.workers, job, items, _stopped, seconds=_SECONDS_FOR_ALL, item_seconds=cap)
-    found += [_stopped(item, TimeoutError("there was no time left"), 0) for item in items[len(found) :]]
+    found += [unjudged(item, "There was no time left to simulate it") for item in items[len(found) :]]
     if suspects := [one for findings in sorted(found, key=lambda f: len(f.rerun.holds)) for one in findings.suspects]:
         pages = _Pages(resources, organization)
         await pages.read(jobs[0][-1].workflow_id, suspects)
@@ -77,10 +77,7 @@ async def _texts_that_ran(tx: Tx, organization: str, given: list[Run]) -> dict[s
 
 
 def _stopped(tries: list[Try], error: Exception, _cap: float) -> Findings:
-    rerun = Rerun(run_id=Run.FromString(tries[-1][0]).run_id)
-    hold_as_incomplete(rerun, rerun.run_id, f"Its simulation was stopped ({error})")
-    rerun.holds[0].final = True  # Its inputs have not been checked for masks either.
-    return Findings(rerun)
+    return unjudged(tries, f"Its simulation was stopped ({error})")
 
 
 class _Pages:
@@ -90,24 +87,24 @@ class _Pages:
         self._resources, self._organization = resources, organization
         self._submitted: dict[str, dict[str, list[str]]] = {}
         self._why_none: dict[str, str] = {}
-        self._harmless: dict[str, set[int]] = {}
+        self._harmless: dict[CodeBlock, set[int]] = {}
 
     async def read(self, workflow_id: str, suspects: list[Suspect]) -> None:
         """Fetch the pages that bear on the suspects, the first ones first, for as long as a page replay may take."""
         resources, organization = self._resources, self._organization
         own = list(dict.fromkeys(suspect.run_id for suspect in suspects if not suspect.code))
-        codes = {suspect.code for suspect in suspects if suspect.act >= 0}
+        codes = {suspect.code for suspect in suspects if suspect.code and suspect.act >= 0}
         others = await resources.database.read(_runs_with_pages, organization.name, workflow_id) if codes else []
         wanted = list(dict.fromkeys([*others, *own]))
         fetched = await chains.get(resources, organization, wanted, resources.settings.page_replay_seconds)
         packed = {chain.run_id: chain.packed for chain in fetched if chain.packed}
         self._why_none = {chain.run_id: chain.why_none for chain in fetched}
         for run_id in filter(packed.__contains__, own):
-            with contextlib.suppress(CapExceeded, WorkerDied):
+            with contextlib.suppress(CapExceeded, WorkerDied, RecursionError):
                 self._submitted[run_id] = await resources.workers.run(recorded_submissions, packed[run_id])
         evidence = [packed[one] for one in dict.fromkeys([*others, *own[:_CHAINS_FOR_CODE]]) if one in packed]
         for code in codes if evidence else ():
-            with contextlib.suppress(CapExceeded, WorkerDied):
+            with contextlib.suppress(CapExceeded, WorkerDied, RecursionError):
                 self._harmless[code] = await resources.workers.run(harmless_acts, code, evidence)
 
     def judge(self, rerun: Rerun, suspect: Suspect) -> None:

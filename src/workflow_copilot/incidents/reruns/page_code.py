@@ -9,7 +9,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal
 
 from workflow_copilot.browser.locators import BUILDERS, Locator, Part
@@ -22,9 +22,10 @@ from workflow_copilot.workflow.model.templates import has_template
 
 Kind = Literal["goto", "fill", "select", "click", "press", "other"]
 
+_TYPING = ("fill", "type", "press_sequentially", "insert_text")
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("goto", "open_page", "go_back", "go_forward"), "goto"),
-    **dict.fromkeys(("fill", "type", "press_sequentially", "insert_text"), "fill"),
+    **dict.fromkeys(_TYPING, "fill"),
     **dict.fromkeys(("select_option", "check", "uncheck", "set_checked"), "select"),
     **dict.fromkeys(("click", "dblclick", "tap", "click_and_claim_download"), "click"),
     "press": "press",
@@ -38,10 +39,14 @@ _SCRIPT_AT = dict.fromkeys(("evaluate", "evaluate_all", "evaluate_handle", "wait
 _SCRIPT_AT |= dict.fromkeys(("eval_on_selector", "eval_on_selector_all"), 1)
 """The methods that run a script, each with the place of that argument."""
 _MOVING_KEYS = re.compile(r"(?:Shift\+)?Tab|Escape|Arrow\w+|Page\w+|Home|End|Backspace|(?:Control|Meta)\w*\+[aA]")
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
-_REPEATING = (*_FUNCTIONS, ast.For, ast.AsyncFor, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ClassDef)
+_REPEATING = (*FUNCTIONS, ast.For, ast.AsyncFor, ast.While, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _BRANCHING = (ast.If, ast.IfExp, ast.BoolOp, ast.Try, ast.TryStar, ast.Match)
 _MOST_PARTS = 20
+_Place = tuple[int, ...]
+"""A line and a column. In a function, they follow the line and column of its call."""
+_EVERYTHING = (1 << 30, 0)
+"""A place after the end of any code."""
 
 _FAILED_CALL = re.compile(r"Failed to execute code block\. Reason: \w*Error: [A-Z]\w+\.(\w+): ")
 _FAILED_AT = re.compile(r'(?:waiting for|navigating to|strict mode violation:) ((?:\w+\(|").*)')
@@ -62,15 +67,24 @@ class Act:
     """The address that it opens, or the key that it presses."""
     repeats: bool = False
     """It is in a loop or a function, so it may act on several pages."""
-    is_optional: bool = False
+    branch: tuple[ast.AST, ...] = ()
+    """The first node of each branch and loop body around it, the outermost first."""
 
     @property
     def may_submit(self) -> bool:
         return self.kind in ("click", "press", "other")
 
+    def __str__(self) -> str:
+        """Write the call without the data that it sends or types, which may be secret."""
+        node = self.node
+        if isinstance(node, ast.Call):
+            is_typed = getattr(node.func, "attr", "") in _TYPING
+            node = ast.Call(node.func, [] if is_typed else node.args[: 2 if self.kind == "press" else 1], [])
+        return syntax.RENDERED.sub("{{ … }}", ast.unparse(node))
+
 
 class PageCode:
-    """The `acts` of one block's code, in the order in which they are written."""
+    """The `acts` of one block's code, in the order in which they run, as far as that can be told."""
 
     def __init__(self, code: str, tree: ast.Module) -> None:
         self._keeps_its_lines = not has_template(code)
@@ -82,8 +96,10 @@ class PageCode:
         bound = Counter(node.id for node in names if isinstance(node.ctx, ast.Store))
         bound.update(node.arg for node in self._parents if isinstance(node, ast.arg))
         self._sources = {node.id: self._source_of(node) for node in names if bound[node.id] == 1 and _is_store(node)}
-        acts = filter(None, (self._act(node) for node in self._parents if isinstance(node, ast.Attribute | ast.Name)))
-        self.acts = sorted(acts, key=lambda act: _end(act.node))
+        found = (self._act(node) for node in self._parents if isinstance(node, ast.Attribute | ast.Name))
+        self.acts = list(filter(None, found))
+        self.acts += self._unknown_moves()
+        self.acts.sort(key=lambda act: (self._place_of_use(act.node), _end(act.node)))
 
     def reached(self, failure: str, line: int = 0) -> list[Act]:
         """List the acts that may have been done before the code failed with these words, or at this line."""
@@ -96,11 +112,10 @@ class PageCode:
         if not suspects:
             return self.acts
         end = max(map(self._last_place_before_stop, suspects))
-        last = max(suspects, key=_end)
-        found_nothing = "strict mode violation" in failure or (
-            _FAILED_AT.search(failure) and not re.search(r"resolved to|attempting|performing|…", failure)
-        )
-        is_undone = found_nothing and not any(isinstance(node, _REPEATING) for node in self._around(last))
+        last = max(suspects, key=lambda node: (self._place_of_use(node), _end(node)))
+        is_waiting = _FAILED_AT.search(failure) and not re.search(r"resolved to|attempting|performing|…", failure)
+        found_nothing = is_waiting or "strict mode violation" in failure
+        is_undone = found_nothing and not self._repeats(last) and end != _EVERYTHING
         return [act for act in self.acts if self._first_place(act.node) <= end and not (is_undone and act.node is last)]
 
     # What the code does
@@ -119,10 +134,36 @@ class PageCode:
             script = self._script(_argument(call, _SCRIPT_AT[name], "expression"))
             return None if script and only_reads(script) else Act("other", call)
         act = self._on_element(_KINDS.get(name, "other"), name, call)
-        around = list(self._around(call))
-        repeats = any(isinstance(one, _REPEATING) for one in around)
-        is_optional = repeats or any(isinstance(one, _BRANCHING) for one in around)
-        return act and replace(act, repeats=repeats, is_optional=is_optional)
+        return act and replace(act, repeats=self._repeats(call), branch=self._branch(call))
+
+    def _unknown_moves(self) -> list[Act]:
+        """A function that acts, and is called in several places, may leave its caller on any page."""
+        functions = (node for node in self._parents if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef))
+        names = {function.name for function in functions if not self._only_use(function) and self._has_acts(function)}
+        return [Act("goto", read, value=HOLE, branch=self._branch(read)) for read in self._reads if read.id in names]
+
+    def _repeats(self, node: ast.AST) -> bool:
+        for outer in self._around(node):
+            if isinstance(outer, _REPEATING):
+                return not (use := self._only_use(outer)) or self._repeats(use)
+        return False
+
+    def _branch(self, node: ast.AST) -> tuple[ast.AST, ...]:
+        outer = self._parents.get(node)
+        if outer is None:
+            return ()
+        if isinstance(outer, FUNCTIONS):
+            return self._branch(use) if (use := self._only_use(outer)) else (outer,)
+        if not isinstance(outer, _BRANCHING + _REPEATING):
+            return self._branch(outer)
+        bodies = getattr(outer, "body", None), getattr(outer, "orelse", None)
+        return *self._branch(outer), next((body[0] for body in bodies if isinstance(body, list) and node in body), node)
+
+    def _place_of_use(self, node: ast.AST) -> _Place:
+        """Return where a node stands, or its function's call. Functions with several calls come before all else."""
+        if (function := self._outermost_function(node)) is None:
+            return _end(node)
+        return _end(self._parents[use]) if (use := self._only_use(function)) else (0, 0)
 
     def _on_element(self, kind: Kind, name: str, call: ast.Call) -> Act | None:
         if kind == "other":
@@ -213,31 +254,48 @@ class PageCode:
         whole = (re.sub(rf"\w*{HOLE}\w*", " ", text).lower() for text in texts)
         return {word for text in whole for word in _WORD.findall(text)} - _ENGINES
 
-    def _last_place_before_stop(self, node: ast.AST) -> tuple[int, int]:
+    def _last_place_before_stop(self, node: ast.AST) -> _Place:
         """Return the last place in the code that can have run, if this node's failure ended it."""
-        end, everything = _end(node), (1 << 30, 0)
+        if isinstance(node, ast.Call) and not isinstance(self._parents[node], ast.Await):
+            return _EVERYTHING  # It may be awaited at any later place.
+        end = _end(self._statement_of(node))
         for outer in self._around(node):
-            if isinstance(outer, _FUNCTIONS):
-                uses = self._uses_of(outer)
-                is_plain = uses and all(self._is_awaited_at_top(use) for use in uses)
-                return max(self._last_place_before_stop(self._parents[use]) for use in uses) if is_plain else everything
+            if isinstance(outer, FUNCTIONS):
+                return self._last_place_in_callers(outer, end)
             if isinstance(outer, ast.Try | ast.TryStar):
                 # A handler that goes on may keep the error, to raise it at any later place.
                 if not all(isinstance(handler.body[-1], ast.Raise) for handler in outer.handlers):
-                    return everything
+                    return _EVERYTHING
                 end = _end(outer) if outer.finalbody or any(map(self._has_acts, outer.handlers)) else end
             elif isinstance(outer, _REPEATING):
                 end = _end(outer)
-        is_put_off = isinstance(node, ast.Call) and not isinstance(self._parents[node], ast.Await)
-        return everything if is_put_off else max(end, _end(self._statement_of(node)))
+        return end
 
-    def _first_place(self, node: ast.AST) -> tuple[int, int]:
-        """Return the first place in the code at which a node can run. In a function, that is the function's use."""
-        outermost = next((one for one in reversed(list(self._around(node))) if isinstance(one, _FUNCTIONS)), None)
-        if outermost is None:
+    def _last_place_in_callers(self, function: ast.AST, end: _Place) -> _Place:
+        uses = self._uses_of(function)
+        if not (uses and all(map(self._is_awaited_at_top, uses))):
+            return _EVERYTHING
+        calls = [self._parents[use] for use in uses]
+        last, statement = max(map(self._last_place_before_stop, calls)), self._statement_of(calls[0])
+        is_alone = sum(isinstance(node, ast.Await) for node in ast.walk(statement)) == 1
+        if len(uses) == 1 and is_alone and last == _end(statement) and not self._repeats(statement):
+            return _start(uses[0]) + end
+        return last
+
+    def _first_place(self, node: ast.AST) -> _Place:
+        """Return the first place in the code at which a node can run."""
+        if (outermost := self._outermost_function(node)) is None:
             return _start(node)
         uses = self._uses_of(outermost)
-        return min(map(_start, uses)) if uses and all(map(self._is_awaited_at_top, uses)) else (0, 0)
+        return min(map(_start, uses)) + _start(node) if uses and all(map(self._is_awaited_at_top, uses)) else ()
+
+    def _outermost_function(self, node: ast.AST) -> ast.AST | None:
+        return next((one for one in reversed(list(self._around(node))) if isinstance(one, FUNCTIONS)), None)
+
+    def _only_use(self, function: ast.AST) -> ast.Name | None:
+        """Return the name in a function's call, if it has only one and that is outside any function."""
+        uses = self._uses_of(function)
+        return uses[0] if len(uses) == 1 and self._is_awaited_at_top(uses[0]) else None
 
     def _uses_of(self, function: ast.AST) -> list[ast.Name]:
         is_plain = isinstance(function, ast.AsyncFunctionDef) and not function.decorator_list
@@ -246,15 +304,15 @@ class PageCode:
     def _is_awaited_at_top(self, use: ast.Name) -> bool:
         call, *outer = self._around(use)
         is_awaited = isinstance(call, ast.Call) and call.func is use and isinstance(outer[0], ast.Await)
-        return is_awaited and not any(isinstance(node, _FUNCTIONS) for node in outer)
+        return is_awaited and not any(isinstance(node, FUNCTIONS) for node in outer)
 
     def _has_acts(self, node: ast.AST) -> bool:
         calls_a_function = any(isinstance(one, ast.Name) and one.id in self._functions for one in ast.walk(node))
         return calls_a_function or any(node in self._around(act.node) for act in self.acts)
 
-    @property
+    @cached_property
     def _functions(self) -> set[str]:
-        defined = (getattr(node, "name", "") for node in self._parents if isinstance(node, _FUNCTIONS))
+        defined = (getattr(node, "name", "") for node in self._parents if isinstance(node, FUNCTIONS))
         return {*defined, *(name for name, source in self._sources.items() if isinstance(source, ast.Lambda))}
 
     def _statement_of(self, node: ast.AST) -> ast.AST:
@@ -287,9 +345,9 @@ def _has_line(node: ast.stmt, line: int) -> bool:
     return node.lineno <= line <= (node.end_lineno or node.lineno)
 
 
-def _start(node: ast.AST) -> tuple[int, int]:
+def _start(node: ast.AST) -> _Place:
     return getattr(node, "lineno", 0), getattr(node, "col_offset", 0)
 
 
-def _end(node: ast.AST) -> tuple[int, int]:
+def _end(node: ast.AST) -> _Place:
     return getattr(node, "end_lineno", 0), getattr(node, "end_col_offset", 0)

@@ -5,17 +5,31 @@ Code has no pages of its own run, so its clicks are looked up on other pages of 
 address that the code opened, it follows the page of the click before, or its form has the fields that the code filled.
 """
 
+import ast
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
+from typing import NamedTuple
 
-from workflow_copilot.browser import locators
-from workflow_copilot.browser.chain import STAMP, Action, RecordedPage, unpack
-from workflow_copilot.browser.dom import Element, parse
-from workflow_copilot.browser.submissions import form_of, submissions, what_submits
-from workflow_copilot.incidents.reruns.page_code import Act, read_code
+from workflow_copilot.browser.chain import STAMP, Action, Chain, RecordedPage, unpack
+from workflow_copilot.browser.dom import Element, by_stamp, parse
+from workflow_copilot.browser.locators import BY_SELECTOR, find
+from workflow_copilot.browser.submissions import form_of, is_field, submissions, what_submits
+from workflow_copilot.incidents.reruns.page_code import FUNCTIONS, Act, read_code
 from workflow_copilot.workflow.model.code.page.values import HOLE
+
+_FILLING = ("fill", "select", "check", "uncheck")
+_ENDS_IN_A_LINK = re.compile(r"(?:^|[\s>])a(?:[.#:][\w-]+(?:\([^()]*\))?|\[[^\]]*\])*$")
+
+
+class CodeBlock(NamedTuple):
+    """A block of page code, with what decides the page that it begins on."""
+
+    label: str
+    code: str
+    before: tuple[tuple[str, str], ...] = ()
+    """The label and code of the blocks that used the browser just before it."""
+    is_in_loop: bool = False
 
 
 @dataclass(eq=False)
@@ -28,16 +42,20 @@ class _Page:
         return parse(self.recorded.html)
 
     def find(self, act: Act) -> list[Element]:
-        found = locators.find(self.root, act.locator) if act.locator else []
+        found = find(self.root, act.locator) if act.locator else []
         # Of several links, the code is taken to mean the one that the run followed.
         followed = {action.element for action in self.recorded.actions if action.kind == "click"}
         links = [one for one in found if one.get(STAMP) in followed] if all(one.tag == "a" for one in found) else []
         return links or found
 
     def submits(self, act: Act, element: Element) -> bool:
-        action = Action(kind="select" if act.kind == "select" else "press" if act.kind == "press" else "click")
+        action = Action(kind="press" if act.kind == "press" else "click", value=act.value)
         following = self.following.recorded if self.following else None
-        return bool(what_submits(action.model_copy(update={"value": act.value}), element, following))
+        return bool(what_submits(action, element, following))
+
+
+_Position = list[set[_Page]]
+"""Where the code is: for each way that it may have come, the pages that show that place. An empty set is unknown."""
 
 
 def recorded_submissions(packed: bytes) -> dict[str, list[str]]:
@@ -56,49 +74,91 @@ def without_query(url: str) -> str:
     return re.sub(r"(?<=//)[^/]*@", "", re.split(r"[?#]", url, maxsplit=1)[0], count=1)
 
 
-def harmless_acts(code: str, packed_chains: list[bytes]) -> set[int]:
-    """Return the indexes of the code's acts that these pages show to be no submissions."""
-    pages: list[_Page] = []
-    for chain in map(unpack, packed_chains):
-        own = list(map(_Page, chain.pages))
-        for page, following in pairwise(own):
-            if page.recorded.actions and not (following.recorded.goto or following.recorded.follows_gap):
-                page.following = following
-        pages += [page for page in own if page.recorded.html]
+def harmless_acts(block: CodeBlock, packed_chains: list[bytes]) -> set[int]:
+    """Return the indexes of a block's acts that these pages show to be no submissions."""
+    chains = [_linked(unpack(packed)) for packed in packed_chains]
+    pages = [page for chain in chains for page in chain if page.recorded.html]
+    position: _Position = [set()]
     harmless: set[int] = set()
-    here: set[_Page] = set()  # The pages that the code is known to be on.
-    filled: list[Act] = []
-    read = read_code(code)
-    for index, act in enumerate(read.acts if read else ()):
-        if act.kind in ("fill", "select"):
-            filled.append(act)
+    for label, code in (*block.before, (block.label, block.code)):
+        if (read := read_code(code)) is None:
+            position, harmless = [set()], set()
             continue
-        if act.kind == "goto":
-            after = {page for page in pages if _is_at(page.recorded, act.value)}
-        else:
-            shown = _pages_that_show(act, filled, here, pages) if act.kind != "other" else {}
-            if shown and not any(page.submits(act, one) for page, found in shown.items() for one in found):
-                harmless.add(index)
-            after = {page.following for page, found in shown.items() if page.following and _was_used(page, found)}
-        here, filled = (here | after if act.is_optional else after), []
+        starts = {page for chain in chains if (page := _start_of(label, chain))}
+        harmless, position = _follow(read.acts, [starts] if starts else position, pages, block.is_in_loop)
     return harmless
 
 
-def _pages_that_show(act: Act, filled: list[Act], here: set[_Page], pages: list[_Page]) -> dict[_Page, list[Element]]:
+def _linked(chain: Chain) -> list[_Page]:
+    """List a chain's pages, each with the one that its actions led to. Filling in a form stays on one page."""
+    pages: list[_Page] = []
+    for page in chain.pages:
+        before = pages[-1].recorded if pages else None
+        if before and before.actions and not (before.missing or page.goto or page.follows_gap):
+            if page.html and page.url == before.url and all(one.kind in _FILLING for one in before.actions):
+                pages[-1].recorded = page.model_copy(update={"goto": before.goto})
+                continue
+            pages[-1].following = _Page(page)
+            pages.append(pages[-1].following)
+        else:
+            pages.append(_Page(page))
+    return pages
+
+
+def _start_of(label: str, chain: list[_Page]) -> _Page | None:
+    """Find the page on which a block began: its first, or the last before it if it recorded none."""
+    for before, page in zip([None, *chain], chain, strict=False):
+        if page.recorded.block == label:
+            if page.recorded.html:
+                return None if page.recorded.goto else page
+            return before if before and before.recorded.html and not before.recorded.actions else None
+    return None
+
+
+def _follow(acts: list[Act], start: _Position, pages: list[_Page], is_in_loop: bool) -> tuple[set[int], _Position]:
+    """Follow acts from page to page. Returns the indexes of the harmless ones, and where they end."""
+    harmless: set[int] = set()
+    positions: dict[tuple[ast.AST, ...], _Position] = {(): start}
+    filled: list[Act] = []
+    for index, act in enumerate(acts):
+        if act.kind in ("fill", "select"):
+            filled += [] if act.locator == () else [act]
+            continue
+        outer = [act.branch[:length] for length in range(len(act.branch))]
+        here = next(positions[one] for one in (act.branch, *reversed(outer)) if one in positions)
+        if act.branch[:1] and isinstance(act.branch[0], FUNCTIONS) and act.branch not in positions:
+            here = [set()]  # The function is called in several places.
+        if act.kind == "goto":
+            after = {page for page in pages if _is_at(page.recorded, act.value)}
+        else:
+            shown = _pages_that_show(act, filled, here, pages, act.repeats or is_in_loop) if act.kind != "other" else {}
+            if shown and not any(page.submits(act, one) for page, found in shown.items() for one in found):
+                harmless.add(index)
+                if act.kind == "click" and all(is_field(one) for found in shown.values() for one in found):
+                    filled.append(replace(act, kind="fill"))
+                    continue
+            after = {page.following for page, found in shown.items() if page.following and _was_used(act, page, found)}
+        positions[act.branch], filled = [after], []
+        if not (act.branch[:1] and isinstance(act.branch[0], FUNCTIONS)):
+            positions |= {one: [*positions[one], after] for one in outer if one in positions}
+    return harmless, positions[()]
+
+
+def _pages_that_show(
+    act: Act, filled: list[Act], here: _Position, pages: list[_Page], repeats: bool
+) -> dict[_Page, list[Element]]:
     """Find the pages that show what an act does, each with the elements that it may use there."""
     if act.locator == () and not (filled and filled[-1].kind == "fill"):
         return {}
     target = filled[-1] if act.locator == () else act  # The keyboard acts on the field that was filled last.
-    having = {page: found for page in pages if (found := page.find(target))}
-    if filled:
-        # A fill that is not shown is on another page, or has changed this one.
-        having = {page: found for page, found in having.items() if all(map(page.find, filled))}
-    shown = {page: found for page, found in having.items() if page in here}
+    having = {page: found for page in pages if (found := page.find(target)) and all(map(page.find, filled))}
+    is_placed = all(here) and not here[-1].isdisjoint(having)
+    shown = {page: found for page, found in having.items() if is_placed and any(page in one for one in here)}
     if not shown and any(one.locator and _is_specific(one) for one in filled):
         shown = {page: found for page, found in having.items() if _are_in_one_form(page, found, filled)}
-    if not shown and _asks_for_a_link(act):
-        shown = having
-    return having if shown and act.repeats else shown
+    if _asks_for_a_link(act):
+        return shown or (having if _is_specific(act) or len(act.locator or ()) > 1 else {})
+    return having if shown and repeats else shown  # Later passes may be on any page.
 
 
 def _are_in_one_form(page: _Page, found: list[Element], filled: list[Act]) -> bool:
@@ -109,25 +169,28 @@ def _are_in_one_form(page: _Page, found: list[Element], filled: list[Act]) -> bo
 def _is_specific(act: Act) -> bool:
     """Whether a locator says more than a tag or a role, which any page may have."""
     last = (act.locator or ())[-1]
-    says_little = last.method == "get_by_role" or re.fullmatch(r"input|textarea|select|.*type=.?text.?\]", last.text)
+    says_little = last.method == "get_by_role" or re.fullmatch(r"a|input|textarea|select|.*type=.?text.?\]", last.text)
     return bool((last.name if says_little else last.text).strip(HOLE))
 
 
 def _asks_for_a_link(act: Act) -> bool:
-    """Whether a locator can only find a link, and says which."""
     if not act.locator or act.kind != "click":
         return False
     last = act.locator[-1]
     if last.method == "get_by_role":
-        return last.text == "link" and bool(last.name.strip(HOLE) or len(act.locator) > 1)
-    return "," not in last.text and bool(re.search(r"(?:^a[.#:\[]\S*|[\s>]a(?:[.#:\[]\S*)?)$", last.text))
+        return last.text == "link"
+    return last.method in BY_SELECTOR and "," not in last.text and bool(_ENDS_IN_A_LINK.search(last.text))
 
 
-def _was_used(page: _Page, found: list[Element]) -> bool:
-    """Whether the run's last action on a page was with one of these elements, or in the form of one."""
-    stamp = page.recorded.actions[-1].element
-    scopes = [one if one.tag == "a" or (form := form_of(one)) is None else form for one in found]
-    return any(scope.xpath(f"descendant-or-self::*[@{STAMP}=$stamp]", stamp=stamp) for scope in scopes)
+def _was_used(act: Act, page: _Page, found: list[Element]) -> bool:
+    """Whether the run left a page as this act does. Enter in a form's field does the same as the form's button."""
+    last = page.recorded.actions[-1]
+    used = by_stamp(page.root, last.element)
+    if used is None or last.kind not in ("click", "press"):
+        return False
+    if "press" in (act.kind, last.kind) and (form := form_of(used)) is not None:
+        return form in map(form_of, found)
+    return any(one in (used, *used.iterancestors()) or used in one.iterancestors() for one in found)
 
 
 def _is_at(page: RecordedPage, address: str) -> bool:

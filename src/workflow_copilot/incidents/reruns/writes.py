@@ -4,7 +4,8 @@ import ast
 import re
 from collections import deque
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from workflow_copilot.incidents.reruns.page_code import read_code
@@ -32,7 +33,9 @@ NEVER_BEGAN = re.compile(
     re.I,
 )
 """How the reason begins of a block that failed before it acted."""
-_NEVER_CONNECTED = re.compile(r"HTTP request failed: (?:Cannot connect to host |Invalid url: )")
+_NEVER_CONNECTED = re.compile(
+    r"HTTP request failed: (?:Cannot connect to host |Invalid url: )|Invalid URL format: |URL is required"
+)
 _STATUS_IN_REASON = re.compile(r"HTTP (\d{3})\b")
 _REFUSALS = frozenset(range(400, 499)) - {408}
 _SIGN_IN_PATH = re.compile(r"/(?:token|log-?in|sign[-_]?in|sessions?|auth|authenticate)/?$", re.I)
@@ -100,32 +103,26 @@ def write_of(block: Block, recorded: BlockRun, step: Step | None) -> Write | Non
     if isinstance(url := output.get("request_url"), str):
         method = str(output.get("request_method") or target.action).upper()
         target = Target(method, without_query(SKYVERNS_MASK.sub(HOLE, url)))
-    if target.action in READ_METHODS or not (writes(block) or output) or _only_asks(target, block, output):
+    if target.action in READ_METHODS or not (writes(block) or output) or _only_asks(target, block):
         return None
     if recorded.status == RunStatus.RUN_STATUS_COMPLETED:
         return Write(target, True, step)
     status = output.get("status_code") or (int(found[1]) if (found := _STATUS_IN_REASON.match(reason)) else None)
     if block.type == "http_request" and isinstance(status, int):
         return None if status in _REFUSALS else Write(target, 200 <= status < 300, step)
-    if NEVER_BEGAN.match(reason) or _NEVER_CONNECTED.match(reason):
-        return None
-    # The simulation shows that it lacked something which Skyvern requires before it acts.
-    if step and step.fields is None and not step.unknown and recorded.status == RunStatus.RUN_STATUS_FAILED:
-        return None
-    return Write(target, False, step)
+    return None if NEVER_BEGAN.match(reason) or _NEVER_CONNECTED.match(reason) else Write(target, False, step)
 
 
-def _only_asks(target: Target, block: Block, output: dict[str, Any]) -> bool:
-    """Whether a POST is shown to be a GraphQL query, or to have signed in for a token."""
-    body, answer = block.data.get("body"), output.get("body")
+def _only_asks(target: Target, block: Block) -> bool:
+    """Whether a POST is shown to be a GraphQL query, or a sign-in."""
+    body = block.data.get("body")
     if target.action != "POST" or not isinstance(body, dict):
         return False
     if isinstance(query := body.get("query"), str) and body.keys() <= {"query", "variables", "operationName"}:
         return bool(re.match(r"\s*(?:query\b[^{]*)?\{\s*\w", query)) and "mutation" not in query
-    has_secret = any(re.search("password|secret|assertion", str(name), re.I) for name in body)
-    got_token = isinstance(answer, dict) and any("token" in name.lower() for name in answer)
+    has_secret = any(re.fullmatch("password|(?:client_?)?secret", str(name), re.I) for name in body)
     is_grant = body.get("grant_type") in ("client_credentials", "password")
-    return is_grant or (has_secret and got_token and bool(_SIGN_IN_PATH.search(target.place)))
+    return is_grant or (has_secret and bool(_SIGN_IN_PATH.search(target.place)))
 
 
 def _target(block: Block, step: Step | None = None) -> Target:
@@ -143,6 +140,7 @@ def _with_holes(value: object) -> str:
     return HOLE if "{%" in str(value) else TAG.sub(HOLE, str(value))
 
 
+@lru_cache(4096)
 def _without_ids(address: str) -> str:
     """Drop an address's scheme, and put a HOLE for each part of its path that has a digit or is a long word."""
     host, slash, path = address.lower().rpartition("://")[2].rstrip("/").partition("/")
@@ -205,7 +203,7 @@ class _Today:
     def answer(self, question: Question) -> Reply:
         key = self._keys.read(question)
         unused = self._answers.get(key.lookup) if key else None
-        return replace(unused.popleft().answer) if unused else None
+        return unused.popleft().answer if unused else None
 
 
 def _collection(address: str) -> tuple[str, ...]:
