@@ -12,16 +12,16 @@ from workflow_copilot.copilot.checkpoint import Checkpoint
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.proof import report, savings
 from workflow_copilot.proof.cases.saved import RebasedCases, WorkflowCases
+from workflow_copilot.proof.fix_evidence import has_evidence
 from workflow_copilot.proof.pages.old_cases import with_old_cases_changed
 from workflow_copilot.proof.prover import replay_runs
 from workflow_copilot.proof.replay.trials import changed_page_code
 from workflow_copilot.resources import Resources
-from workflow_copilot.store import Tx, case_pages, chats, incidents, outcomes, proposals, runs, turns, workflows
+from workflow_copilot.store import Tx, case_pages, chats, proposals, runs, turns, workflows
 from workflow_copilot.store.database import new_id, now_micros, timestamp
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.turns import TurnRow
 from workflow_copilot.v1.activity_pb2 import RunStatus
-from workflow_copilot.v1.change_pb2 import ChangeKind, ChangeSubject
 from workflow_copilot.v1.copilot_pb2 import AcceptProposalResponse, Chat
 from workflow_copilot.v1.diagnostic_pb2 import Repair, Severity
 from workflow_copilot.v1.errors_pb2 import ErrorReason
@@ -292,11 +292,7 @@ async def _review(
     if page_code and has_passed:
         page_code -= await _blocks_that_ran(resources, organization, proposal.test_run_id)
     page_code -= {*proposal.partial_test.ran_block_labels, *report.tried_on_pages(replay)}
-    has_evidence = (
-        has_passed
-        or await _fixes_a_run(resources, proposal, replay)
-        or await _has_tested_the_fix(resources, organization, proposal)
-    )
+    lacks_evidence = bool(proposal.incident_id) and not await has_evidence(resources, organization, proposal, replay)
     holds = {
         HoldReason.HOLD_REASON_OLD_ERRORS: any(d.severity == Severity.SEVERITY_ERROR for d in proposal.diagnostics),
         HoldReason.HOLD_REASON_GUESSED_REPAIR: any(repair.guessed for repair in proposal.repairs),
@@ -304,7 +300,7 @@ async def _review(
         HoldReason.HOLD_REASON_TEST_FAILED: bool(proposal.test_failure),
         **dict.fromkeys(report.hold_reasons(replay), True),
         HoldReason.HOLD_REASON_UNTRIED_PAGE_CODE: bool(page_code),
-        HoldReason.HOLD_REASON_NO_EVIDENCE: bool(proposal.incident_id) and not has_evidence,
+        HoldReason.HOLD_REASON_NO_EVIDENCE: lacks_evidence,
         **dict.fromkeys(savings.hold_reasons(proposal.saving), True),
     }
     proposal.hold_reasons.extend(reason for reason, applies in holds.items() if applies)
@@ -324,34 +320,6 @@ async def _blocks_that_ran(resources: Resources, organization: str, run_id: str)
     stored = await resources.database.read(runs.find, organization, run_id, whole=True)
     blocks = stored.run.blocks if stored else ()
     return {block.label for block in blocks if block.status == RunStatus.RUN_STATUS_COMPLETED}
-
-
-async def _fixes_a_run(resources: Resources, proposal: Proposal, replay: ReplayReport) -> bool:
-    """Whether one of an incident's runs is FIXED. Of the runs that completed, the replay has other incidents' too."""
-    fixed = [run for run in replay.runs if run.verdict == report.FIXED]
-    if not (proposal.incident_id and fixed) or not all(run.completed for run in fixed):
-        return bool(fixed)
-    own = await resources.database.read(outcomes.latest_failures, proposal.incident_id, resources.settings.replay_runs)
-    return not {run.run_id for run in fixed}.isdisjoint(outcome.run_id for outcome in own)
-
-
-async def _has_tested_the_fix(resources: Resources, organization: str, proposal: Proposal) -> bool:
-    """Whether a partial test ran the block at which an incident's runs failed or, if that is gone, each changed one."""
-    ran = set(proposal.partial_test.ran_block_labels)
-    if not (ran and proposal.incident_id):
-        return False
-    try:
-        row = await resources.database.read(incidents.get, organization, proposal.incident_id)
-    except ServiceError as error:
-        if error.reason != ErrorReason.ERROR_REASON_INCIDENT_NOT_FOUND:
-            raise
-        return False
-    failed = row.incident.failed_block_label
-    changes = [change for change in proposal.changes if change.subject == ChangeSubject.CHANGE_SUBJECT_BLOCK]
-    removed = {change.name for change in changes if change.kind == ChangeKind.CHANGE_KIND_REMOVED}
-    if failed in removed:
-        return {change.name for change in changes} - removed <= ran
-    return next((change.name for change in changes if failed and change.old_name == failed), failed) in ran
 
 
 def _truncate(proposal: Proposal) -> None:

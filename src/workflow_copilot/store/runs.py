@@ -264,15 +264,18 @@ async def choose_for_replay(
     """Return the ids of up to `limit` runs to replay, the most informative first, and how many there are in all.
 
     Two lists alternate. One has the last run of each incident. The other has varied runs: the newest on each path
-    through the workflow, then one with another shape of data on each path, and so on. The newest runs fill the rest.
+    through the workflow, then one with another shape of data on each path, and so on. Then come a few good runs, which
+    a long incident would crowd out, and the newest runs fill the rest.
 
-    With `incident_id`, other incidents' failed runs are left out, so that a fix is judged by the failure it is for.
+    With `incident_id`, other incidents' runs that failed or have wrong data are left out, so that a fix is judged by
+    the failure that it is for.
     """
     await workflows.latest_version(tx, organization, workflow_id)
     wanted, values = "workflow_id = $1 AND to_backfill = TRUE", [workflow_id]
     if incident_id:
         own = "SELECT run_id FROM run_outcomes WHERE incident_id = $2"
-        wanted += f" AND (status = {RunStatus.RUN_STATUS_COMPLETED} OR id IN ({own}))"
+        wrong = "SELECT run_id FROM run_data WHERE workflow_id = $1 AND anomalies IS NOT NULL"
+        wanted += f" AND (status = {RunStatus.RUN_STATUS_COMPLETED} AND id NOT IN ({wrong}) OR id IN ({own}))"
         values.append(incident_id)
     (total,) = await tx.all(f"SELECT count(*) AS runs FROM runs WHERE {wanted}", *values)
     if not total["runs"]:
@@ -294,8 +297,14 @@ async def choose_for_replay(
     of_incidents = await tx.all(sql, workflow_id, incident_id, limit)
     sql = f"SELECT id FROM runs WHERE {wanted} ORDER BY create_time DESC, id DESC {most}"
     newest = await tx.all(sql, *values, limit)
-    rows = [*chain.from_iterable(zip_longest(varied, of_incidents)), *newest]
+    good = [{"id": one} for one in await outcomes.latest_run_ids(tx, workflow_id, limit // 10, only_good=True)]
+    rows = [*chain.from_iterable(zip_longest(varied, of_incidents)), *good, *newest]
     return list(dict.fromkeys(row["id"] for row in rows if row and row["id"]))[:limit], int(total["runs"])
+
+
+async def any_in_incident(tx: Tx, incident_id: str, run_ids: list[str]) -> bool:
+    sql = "SELECT 1 FROM run_outcomes WHERE incident_id = $1 AND run_id {in $2} LIMIT 1"
+    return await tx.one(sql, incident_id, run_ids) is not None
 
 
 async def read_for_replay(tx: Tx, organization: str, run_ids: list[str], max_bytes: int) -> list[RunToReplay | None]:

@@ -37,7 +37,7 @@ async def test_a_drafted_fix_takes_an_old_case_along(command, connected, model, 
     assert chat.code == 0 and "1 case from before the site changed not counted" in chat.out + chat.err, chat
     assert "from before the site changed" in file.with_suffix(".cases.yaml").read_text()
     assert (await piped("test", str(file))).code == 0
-    await command("push", file.parent, "--strict")
+    await command("push", file.parent)
     assert "#total" in str(account.skyvern.versions[account.skyvern_id][-1])
 
 

@@ -12,7 +12,7 @@ from workflow_copilot.store import outcomes, runs
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run, RunStatus
 from workflow_copilot.v1.replay_pb2 import RunReplay
 from workflow_copilot.workers.pool import CapExceeded, WorkerDied
-from workflow_copilot.workflow.simulation.steps import Outcome
+from workflow_copilot.workflow.simulation.steps import Outcome, Step
 from workflow_copilot.workflow.simulation.unknown import leaves, to_json, unknowns_in
 from workflow_copilot.workflow.simulation.world import NO_OUTPUT, Status
 from workflow_copilot.workflow.text import WorkflowText
@@ -26,7 +26,8 @@ def amend(replay: RunReplay, baseline: Baseline, text: WorkflowText, claim: Clai
     replay.does_less = replay.already_broken = False
     if replay.HasField("pages"):
         replay.pages.differs = False
-    if replay.verdict == SAME:
+    # SAME is about what the run sends and returns, and the wrong value may be neither.
+    if replay.verdict == SAME and _odd_outputs(baseline.run, baseline.trial) == _odd_outputs(baseline.run, claim.trial):
         replay.reason = "Its data would still be wrong."
     elif replay.verdict == BROKEN:
         replay.verdict, replay.reason = CHANGED, f"It would now stop, and not complete with wrong data. {replay.reason}"
@@ -58,25 +59,35 @@ def _learn(bodies: Sequence[bytes]) -> bytes:
 
 def is_like_good_runs(usual: bytes, wrong: Run, other: Run, labels: Collection[str]) -> bool:
     """Tell whether the data of the blocks with these labels stands out in the run `wrong`, and does not in `other`."""
-    good_runs = wrong_data.Baseline.from_bytes(usual)
 
     def stands_out(run: Run) -> bool:
-        found = good_runs.compare(wrong_data.profile_of(run, run.fell_back_block_labels))
-        return any(deviation.block_label in labels for deviation in found)
+        good_runs = wrong_data.Baseline.from_bytes(usual)
+        profile = wrong_data.profile_of(run, run.fell_back_block_labels).renamed({label: label for label in labels})
+        # An alarm takes strong evidence, but a doubt is enough to deny a proof.
+        return bool(good_runs.observe(profile)) or good_runs.doubts
 
     # A baseline that has nothing to say of the wrong run would find any data usual.
     return stands_out(wrong) and not (other.fell_back_block_labels or stands_out(other))
 
 
+def _odd_steps(run: Run, trial: Trial) -> list[Step]:
+    """List a simulation's steps of the blocks whose data was wrong in the run."""
+    labels = {anomaly.block_label for anomaly in run.anomalies}
+    return [step for step in trial.steps if trial.old_names.label(step.label) in labels]
+
+
+def _odd_outputs(run: Run, trial: Trial) -> list[tuple[str, str]]:
+    return [leaf for step in _odd_steps(run, trial) if step.block_type == "code" for leaf in leaves(step.output)]
+
+
 def _why_not_fixed(baseline: Baseline, text: WorkflowText, claim: Claim, usual: bytes) -> str:
     run, now = baseline.run, claim.trial
-    labels = {anomaly.block_label for anomaly in run.anomalies}
-    steps = [step for step in now.steps if now.old_names.label(step.label) in labels]
+    steps = _odd_steps(run, now)
     if now.simulation.outcome is not Outcome.COMPLETED or any(now.doubts()):
         return "the record does not show what it would now be"
     if claim.losses or not steps:
         return "would now only be left out"
-    old = {value for step in baseline.trial.steps if step.label in labels for _, value in leaves(step.output)}
+    old = {value for step in _odd_steps(run, baseline.trial) for _, value in leaves(step.output)}
     new = {value for step in steps for _, value in leaves(step.output)} - old
     if new and all(value in text.text and value not in baseline.text.text for value in new):
         return "would now be made of values that are written in the workflow"
