@@ -38,7 +38,7 @@ def _typed(text: Any) -> Any:
 
 
 def tables_of(package: str) -> Iterator[tuple[str, list[Row]]]:
-    """Yield each table of a package that is long enough to cut into a history. A CSV file's numbers become numbers."""
+    """Yield each table of a package that is long enough to cut into a history. A CSV file's numbers are parsed."""
     for path in sorted(Path(str(metadata.distribution(package).locate_file(""))).glob(TABLES[package])):
         text = path.read_text(encoding="utf-8")
         if path.suffix == ".json":
@@ -56,7 +56,11 @@ def score_of_tables(package: str, seed: object, *, in_order: bool) -> Score:
     score = Score()
     for (name, table), rows in product(tables_of(package), (1, 4, 20)):
         rng = random.Random(f"{seed} {name} {rows}")
-        runs, history = list(islice(cut(table, rng, rows, in_order=in_order), MOST_RUNS)), rng.choice([20, 30])
+        as_text = [{key: None if value is None else str(value) for key, value in row.items()} for row in table[:5000]]
+        runs, history = (
+            list(islice(cut(rng.choice([table, as_text]), rng, rows, in_order=in_order), MOST_RUNS)),
+            rng.choice([20, 30]),
+        )
         if len(runs) >= history + 3:
             layout = one_record if rows == 1 else rng.choice(list(LAYOUTS.values()))
             score.add(f"{name} ({rows} rows, {history} runs)", runs, layout, history, rng)

@@ -4,14 +4,16 @@ One run can be odd enough. A run that is only somewhat odd is doubted: it is hel
 the oddity lasts. If it does, their evidence adds up. If not, it was chance, and is learned.
 """
 
-import hashlib
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from copy import deepcopy
+from dataclasses import dataclass, field
 
-from . import compare, swaps
-from .columns import AS, EMPTY, HEADING, IS, SAME, TWICE, WORDS_FIRST, Column
-from .compare import FEW_ROWS, MIN_RUNS, NO_ROWS, SAME_FILE, Deviation
+from . import compare, faults, swaps
+from .columns import ABOVE, AS, BELOW, EMPTY, IS, SAME, TWICE, Column
+from .compare import FEW_ROWS, MIN_RUNS, SAME_FILE, Deviation
+from .faults import Symptoms
 from .fields import is_item
+from .forms import RIVALS
 from .profile import MAX_BLOCKS, MAX_FIELDS, MAX_FIELDS_OF_A_BLOCK, MAX_INPUTS, BlockProfile, Profile
 from .stored import Stored
 from .usual import Usual
@@ -27,9 +29,6 @@ MAX_DEVIATIONS = 20
 FEW_VALUES, MAX_VALUES = 8, 24
 """An input that has had few values may decide what the data is like. No more than the maximum are remembered."""
 
-_DECIDED_BY_INPUTS = (compare.TOO_FEW_ROWS, compare.OTHER_FORMAT, compare.EMPTY_FIELD, compare.REPEATED_VALUE)
-_SAME_FAULT = {NO_ROWS: FEW_ROWS, TWICE: SAME, WORDS_FIRST: HEADING}
-
 
 @dataclass(slots=True)
 class _Block:
@@ -40,7 +39,7 @@ class _Block:
     """The doubted runs, with their settings."""
     allowed: list[str] = field(default_factory=list)
     """The keys of the deviations that are right. One that only a setting explains is followed by " if " and that."""
-    faults: dict[str, list[str]] = field(default_factory=dict)
+    faults: dict[str, Symptoms] = field(default_factory=dict)
     """The symptoms of each fault that began in this block, by its id."""
 
 
@@ -76,7 +75,7 @@ class Baseline(Stored):
     def observe(self, profile: Profile) -> list[Deviation]:
         """Judge the next run, and learn from it unless it stands out. Returns what is wrong, the first block first."""
         verdicts = self._judge(profile)
-        deviations = self._report(verdicts)
+        deviations = self._report(verdicts, remember=True)
         for verdict in verdicts:
             block = self._block(verdict.label)
             lasts = not block.doubts.keys().isdisjoint(verdict.doubts)
@@ -91,21 +90,13 @@ class Baseline(Stored):
                 block.held.append((profile.blocks[verdict.label], verdict.settings))
             else:
                 self._learn(block, profile.blocks[verdict.label], verdict.settings, verdict.unlike_others)
-        if deviations:
-            first = deviations[0]
-            faults = self.blocks[first.block_label].faults
-            faults.setdefault(
-                first.fault, _symptoms([one for one in deviations if one.block_label == first.block_label])
-            )
-            if len(faults) > MAX_FAULTS:
-                del faults[next(iter(faults))]
-        else:
+        if not deviations:
             self._count(profile)
         return deviations
 
     def compare(self, profile: Profile) -> list[Deviation]:
         """Judge a run by itself, and change nothing."""
-        return self._report(self._judge(profile, alone=True))
+        return self._report(self._judge(profile, alone=True), remember=False)
 
     def learn(self, profile: Profile) -> None:
         """Learn from a run without judging it."""
@@ -121,10 +112,7 @@ class Baseline(Stored):
             keys = [key for one in odd for key in _keys_to_allow(one)]
             block.allowed = list(dict.fromkeys([*block.allowed, *keys]))[-MAX_ALLOWED:]
             block.doubts, block.held = {}, []
-            for one in odd:
-                if one.kind == compare.MOVED_FIELD or one.trait.startswith(IS):  # It holds something else from now on.
-                    for name in {one.field_id, one.other_id} & block.fields.keys():
-                        block.fields[name].scale = None
+            _loosen(block.fields, odd)
             self._learn(block, profile.blocks[verdict.label], verdict.settings, is_new_layout=bool(odd))
         self._count(profile)
 
@@ -140,7 +128,8 @@ class Baseline(Stored):
         return verdicts
 
     def _weigh(self, deviation: Deviation, verdict: _Verdict, before: float | None, tests: int) -> None:
-        chance = deviation.chance * (2 if deviation.kind == compare.TOO_FEW_ROWS else tests) + deviation.floor
+        is_of_a_block = deviation.kind in (compare.TOO_FEW_ROWS, compare.IGNORED_FAILURE)
+        chance = deviation.chance * (2 if is_of_a_block else tests) + deviation.floor
         if before is not None:
             # Runs that follow each other are alike, so a later one counts for less than its own chance.
             chance = 0 if deviation.is_new else min(chance, before * min(3 * deviation.chance + 0.01, 1))
@@ -153,7 +142,7 @@ class Baseline(Stored):
         """Tell whether a person has accepted a deviation, or the run's inputs or branches explain it."""
         if _keys_to_allow(deviation)[0] in block.allowed:
             return True
-        if deviation.kind not in _DECIDED_BY_INPUTS or deviation.trait == SAME_FILE:
+        if not compare.may_follow_inputs(deviation, block.fields[deviation.field_id]):
             return False
         prefix = f"{deviation.key} if "
         known = {one.removeprefix(prefix) for one in block.allowed if one.startswith(prefix)}
@@ -172,32 +161,25 @@ class Baseline(Stored):
         seen = [(setting, name, int(bucket), self.settings.get(name, {})) for setting, name, bucket in parts]
         return [(setting, name, len(runs)) for setting, name, bucket, runs in seen if runs.get(bucket, 0) < 2]
 
-    def _report(self, verdicts: list[_Verdict]) -> list[Deviation]:
+    def _report(self, verdicts: list[_Verdict], *, remember: bool) -> list[Deviation]:
         if not any(verdict.wrong for verdict in verdicts):
             return []
         deviations: list[Deviation] = []
         for verdict in verdicts:
             # Beside a fault, what is merely unheard of is part of it, and may show where it began.
             odd = [*verdict.wrong, *(one for one in verdict.doubted if one.is_new or one.chance < ALARM)]
-            best: dict[str, Deviation] = {}
-            for one in sorted(odd, key=_rank):
-                usual = self.blocks[verdict.label].fields[one.field_id]
-                form = usual.commonest(f"{AS}{usual.family} ") or IS + usual.family
-                one = replace(one, block_label=verdict.label, name=usual.name, usual_form=form)
-                one.usual_example = usual.example
-                best.setdefault(one.field_id, one)
-            deviations += best.values()
-        deviations = deviations[:MAX_DEVIATIONS]
-        label = deviations[0].block_label
-        symptoms = _symptoms([one for one in deviations if one.block_label == label])
-        # A fault need not show all its symptoms in each run.
-        alike = (
-            fault
-            for fault, known in self.blocks[label].faults.items()
-            if 2 * len({*known} & {*symptoms}) > min(len(known), len(symptoms))
-        )
-        deviations[0].fault = next(alike, hashlib.sha256(ascii([label, symptoms]).encode()).hexdigest()[:32])
-        return deviations
+            for one in faults.most_telling(odd):
+                block = self.blocks[verdict.label]
+                usual = block.fields[one.field_id]
+                one.block_label, one.name, one.usual_example = verdict.label, usual.name, usual.example
+                one.usual_form = usual.commonest(f"{AS}{usual.family} ") or IS + usual.family
+                if not deviations:
+                    symptoms = faults.symptoms_of(odd)
+                    one.fault = faults.identify(verdict.label, symptoms, block.faults)
+                    if remember and one.fault not in block.faults:
+                        block.faults = dict([*block.faults.items(), (one.fault, symptoms)][-MAX_FAULTS:])
+                deviations.append(one)
+        return deviations[:MAX_DEVIATIONS]
 
     def _block(self, label: str) -> _Block:
         """Return a block's history. The blocks that ran longest ago make room for it."""
@@ -252,11 +234,6 @@ class Baseline(Stored):
                 del self.settings[next(iter(self.settings))]
 
 
-def fingerprint(deviations: list[Deviation]) -> str:
-    """Return the key of a run's incident. It is the same for each run with the same fault."""
-    return f"data:{deviations[0].fault}"
-
-
 def _settings(profile: Profile) -> dict[str, list[str]]:
     settings, by_label = [f"{name}={bucket}" for name, bucket in profile.inputs.items()], {}
     for label, block in profile.blocks.items():
@@ -283,7 +260,22 @@ def _deviations(block: _Block, run: BlockProfile, settings: list[str]) -> list[D
             if _is_same_file(column, usual, settings) and SAME_FILE not in usual.traits:
                 found.append(Deviation(compare.REPEATED_VALUE, name, SAME_FILE, 0, 0.005 / usual.runs, True))
     swaps.corroborate(found, block.fields)
-    return [*(one for one in found if not one.is_weak), *swaps.swapped(run.columns, block.fields)]
+    return [*(one for one in found if not one.is_weak), *swaps.swapped(run.columns, block.fields, found)]
+
+
+def _loosen(fields: dict[str, Usual], accepted: list[Deviation]) -> None:
+    """Make room for what accepted changes imply, of which one run need not show all."""
+    moves = {(one.field_id, one.other_id) for one in accepted if one.other_id}
+    moves |= {(one.other_id, one.field_id) for one in accepted if one.trait.startswith(compare.SWAPPED)}
+    for name, source in [(name, deepcopy(fields[other])) for name, other in sorted(moves) if other in fields]:
+        if name in fields:
+            fields[name].absorb(source)
+    changed = {name for name, _ in moves} | {one.field_id for one in accepted if one.kind == compare.OTHER_FORMAT}
+    for name, usual in fields.items():
+        for trait in list(usual.traits):
+            is_order = trait[0] in (BELOW, ABOVE) and (name in changed or trait[1:] in changed)
+            if is_order or (name in changed and trait in RIVALS):
+                del usual.traits[trait]
 
 
 def _is_same_file(column: Column, usual: Usual, settings: list[str]) -> bool:
@@ -299,27 +291,3 @@ def _keys_to_allow(deviation: Deviation) -> list[str]:
     if deviation.trait in (SAME, TWICE):
         return [f"{deviation.field_id} {SAME}"]
     return [deviation.key]
-
-
-def _rank(deviation: Deviation) -> tuple[bool, ...]:
-    """Order a field's deviations, so that the one which explains the others comes first."""
-    return (
-        deviation.kind != compare.IGNORED_FAILURE,
-        deviation.kind != compare.TOO_FEW_ROWS,
-        deviation.trait == EMPTY and deviation.kind == compare.TOO_FEW_ROWS,
-        deviation.kind != compare.MOVED_FIELD,
-        deviation.kind != compare.NOT_A_VALUE,
-        deviation.trait in (compare.LARGER, compare.SMALLER),
-        deviation.kind == compare.REPEATED_VALUE,
-    )
-
-
-def _symptoms(deviations: list[Deviation]) -> list[str]:
-    symptoms = set()
-    for one in deviations:
-        if one.kind == compare.MOVED_FIELD and one.other_id:
-            symptoms.add(" ".join(sorted((one.field_id, one.other_id))))
-        else:
-            trait = FEW_ROWS if one.kind == compare.TOO_FEW_ROWS else _SAME_FAULT.get(one.trait, one.trait)
-            symptoms.add(f"{one.field_id} {trait}")
-    return sorted(symptoms)

@@ -1,13 +1,14 @@
 """Compares one field of a run with what is usual for it, and gives each oddity its chance in a good run."""
 
 import math
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from workflow_copilot.v1.activity_pb2 import AnomalyKind
 
 from .columns import AS, ASKED, COPY, EMPTY, FAILED, HEADING, IS, PLACEHOLDER, SAME, TWICE, WORDS_FIRST, Column
-from .forms import CODE, NUMBER, RIVALS, TEXT, WORDS_AND_DIGITS
+from .forms import CODE, DATE, NUMBER, NUMERAL, RIVALS, TEXT, WORDS_AND_DIGITS
 from .usual import ALL, FILLED, Usual, among
 
 MIN_RUNS = 10
@@ -25,7 +26,7 @@ TOO_FEW_ROWS = AnomalyKind.ANOMALY_KIND_TOO_FEW_ROWS
 IGNORED_FAILURE = AnomalyKind.ANOMALY_KIND_IGNORED_FAILURE
 
 _TRAITS = {
-    FAILED: (IGNORED_FAILURE, 0.005),
+    FAILED: (IGNORED_FAILURE, 0.0125),
     HEADING: (NOT_A_VALUE, 0.001),
     WORDS_FIRST: (NOT_A_VALUE, 0.03),
     PLACEHOLDER: (NOT_A_VALUE, 0.1),
@@ -38,7 +39,8 @@ _TRAITS = {
 _NEW_FAMILY, _NEW_FORM = 0.05, 0.3
 _SUDDEN, _GRADUAL = 0.005, 0.1
 """The prior chances that good data changes for whole runs: in a way that takes an event, or only drift."""
-_WHOLE, _FRACTION = f"{AS}{NUMBER} 9", f"{AS}{NUMBER} 9.99"
+_DECIMALS = re.compile(r"[.,]99")
+_RARE = 0.02
 _LEAST_SHARE = 0.15
 _LEAST_BITS = 4.5
 """Numbers count as being on another scale if they are this many doublings off. One more digit is 3.3, and two 6.6."""
@@ -93,7 +95,7 @@ def deviations_of(field_id: str, column: Column, usual: Usual, settings: Collect
             continue
         if trait in _TRAITS:
             found = _more_often(field_id, trait, count, among(column, trait), usual)
-        elif tally and tally[0] > 1 and tally[1] > 0.02 * runs:
+        elif tally and tally[0] > 1 and tally[1] > _RARE * runs:
             continue  # It is one of the field's formats.
         elif trait in RIVALS:
             found = _other_style(field_id, trait, column, usual)
@@ -109,7 +111,9 @@ def _more_often(field_id: str, trait: str, count: int, values: int, usual: Usual
     share, usual_share, is_new = count / values, usual.share(trait), trait not in usual.traits
     kind, prior = _TRAITS[trait]
     tells_alone = is_new and trait in (FAILED, HEADING, WORDS_FIRST, PLACEHOLDER)
-    if not tells_alone and share < min(_LEAST_SHARE + 2 * usual_share, 1):
+    if not (tells_alone or _is_notable(count, values, usual_share)):
+        return None
+    if trait == WORDS_FIRST and usual.share(IS + TEXT) > _RARE:
         return None
     floor = _SUDDEN
     if kind == REPEATED_VALUE:
@@ -117,39 +121,54 @@ def _more_often(field_id: str, trait: str, count: int, values: int, usual: Usual
         is_unique = usual.share(TWICE) < 0.05 and values < 3 * total / runs  # More values repeat more by chance.
         if not ((is_unique and share >= 0.4 and count > 1) or (trait == SAME and share >= 0.9)):
             return None
-        floor += usual_share  # The fewer values a field has, the likelier is a run with only one.
+        floor += usual_share**4  # The fewer values a field has, the likelier is a run with only one.
     elif trait == COPY:  # Every row has it or none does.
-        count = values = 1
+        floor, count, values = _SUDDEN if values >= 8 else _GRADUAL, 1, 1
     elif trait == EMPTY and (rows := usual.rows.get("")):
         if rows.low < 2 and rows.variance > 0.1:  # A list that is sometimes short will sometimes be empty.
             return None
         kind = TOO_FEW_ROWS
+    elif trait == EMPTY:
+        floor *= 3  # A field can be optional for whole runs.
     chance = usual.chance_of(trait, count, values) * (prior if is_new else 1)
     tells = is_new and (share >= 0.5 or trait in (HEADING, WORDS_FIRST))
     return Deviation(kind, field_id, trait, chance, floor / (usual.runs + 1), tells, count, values, usual_share)
 
 
+def _is_notable(count: int, values: int, usual_share: float) -> bool:
+    """Tell whether enough values have a trait for it to matter, however unlikely a few would be."""
+    return count / values >= min(_LEAST_SHARE + 2 * usual_share, 1) or (count > 2 and not usual_share)
+
+
 def _other_form(field_id: str, trait: str, column: Column, usual: Usual) -> Deviation | None:
     count, runs, is_new = column.traits[trait], usual.runs_for(trait), trait not in usual.traits
     family, _, form = trait[len(IS) :].partition(" ")
-    if count < _LEAST_SHARE * column.filled or (form and usual.share(IS + family) <= 0.02):
+    if not _is_notable(count, column.filled, usual.share(trait)) or (form and usual.share(IS + family) <= _RARE):
         return None
     group = f"{AS}{family} " if form else IS
-    known = sum(one.startswith(group) and one != trait for one in usual.traits)
-    if not known:
+    if not (known := [one for one in usual.traits if one.startswith(group) and one != trait]):
         return None
-    prior, floor, is_weak = _NEW_FORM if form else _NEW_FAMILY, _SUDDEN, False
     # Dates and numerals keep to a convention. Words, codes and fractions change as the data does.
-    if form and family in (TEXT, CODE, NUMBER):
-        is_throughout = count >= 0.8 * column.filled and _distinct(column) >= 4
-        floor, is_weak = _GRADUAL, known > 1 or (not is_throughout and (family == NUMBER or form == WORDS_AND_DIGITS))
-    elif not form and known > 1 and {family, usual.family} <= {TEXT, CODE}:
-        floor, is_weak = _GRADUAL, True
-    chance = usual.chance_of(trait, count, column.filled) * (prior if is_new else 1)
+    is_throughout = count >= 0.8 * column.filled and _distinct(column) >= 4
+    floor = _GRADUAL
+    if form and family in (NUMBER, NUMERAL) and _differs_only_in_having_decimals(trait, known):
+        is_weak = not is_throughout
+    elif form and family in (TEXT, CODE):
+        is_weak = len(known) > 1 or count < column.filled / 2 or (form == WORDS_AND_DIGITS and not is_throughout)
+    elif not form and family in (TEXT, CODE) and usual.family in (TEXT, CODE):
+        is_weak = len(known) > 1 or (family == CODE and not is_throughout)
+    else:
+        floor, is_weak = _SUDDEN, False
+    chance = usual.chance_of(trait, count, column.filled) * ((_NEW_FORM if form else _NEW_FAMILY) if is_new else 1)
     tells = is_new and count >= column.filled / 2
     return Deviation(
         OTHER_FORMAT, field_id, trait, chance, floor / (runs + 1), tells, count, column.filled, is_weak=is_weak
     )
+
+
+def _differs_only_in_having_decimals(trait: str, known: list[str]) -> bool:
+    alike = [one for one in known if _DECIMALS.sub("", one) == _DECIMALS.sub("", trait)]
+    return bool(alike) and not (_DECIMALS.search(trait) and any(map(_DECIMALS.search, alike)))
 
 
 def _distinct(column: Column) -> int:
@@ -171,8 +190,10 @@ def _other_scale(field_id: str, scale: float, column: Column, usual: Usual) -> D
     runs, _, inverses = usual.bases[FILLED]
     spread = max(1, runs / inverses / column.filled)  # The mean of fewer values varies more.
     trait, chance = LARGER if scale > before.mean else SMALLER, before.chance_of(scale, 0.1, spread)
-    if trait == LARGER and _WHOLE in column.traits and _FRACTION not in column.traits and usual.share(_FRACTION) > 0.5:
-        chance *= usual.chance_of(_WHOLE, column.filled, column.filled)  # Cents have no fractions.
+    form = usual.commonest(AS)
+    whole = _DECIMALS.sub("", form)
+    if trait == LARGER and whole != form and column.traits.get(whole) == column.filled:
+        chance *= usual.chance_of(whole, column.filled, column.filled)  # Cents have no decimals.
     elif abs(scale - before.mean) < _LEAST_BITS or before.low - 1 <= scale <= before.high + 1:
         return None
     floor = (_SUDDEN if _distinct(column) > 2 else _GRADUAL) / (runs + 1)
@@ -195,6 +216,15 @@ def _fewer_rows(field_id: str, column: Column, usual: Usual, settings: Collectio
     floor = _SUDDEN / (usual.bases[ALL][0] + 1)
     trait, is_new = FEW_ROWS if rows else NO_ROWS, 4 * max(rows, 1) <= least
     return Deviation(TOO_FEW_ROWS, field_id, trait, chance, floor, is_new, rows, usual=typical)
+
+
+def may_follow_inputs(deviation: Deviation, usual: Usual) -> bool:
+    """Tell whether other inputs could explain a deviation. None makes words of dates, or one id of many."""
+    if deviation.kind == REPEATED_VALUE:
+        return bool(deviation.usual)
+    if deviation.kind == OTHER_FORMAT and deviation.trait.startswith(IS):
+        return deviation.trait != IS + TEXT or usual.family not in (DATE, NUMBER, NUMERAL)
+    return deviation.kind in (TOO_FEW_ROWS, OTHER_FORMAT, EMPTY_FIELD)
 
 
 def rows_of(column: Column, usual: Usual) -> float | None:

@@ -18,15 +18,18 @@ MAX_KEYS = 60
 ROOT = "0"
 
 _PLAIN_KEY = re.compile(r"[a-z_][A-Za-z0-9_]{0,39}")
-_SKYVERNS_OWN = re.compile(r"downloaded_file_(urls|artifact_ids)|(task|workflow)_screenshot(s|_artifact_ids)")
-_DATA_IN = {
-    ("task_id", "extracted_information"): ("extracted_information", "downloaded_files"),
-    ("status_code", "body"): ("body", "request_body", "request_url"),
-    ("status_code", "response_body"): ("response_body", "request_body", "request_url"),
-    ("checksum", "url"): ("checksum", "filename", "file_size"),
-    ("workflow_run_id", "status"): ("outputs",),
+_SCREENSHOTS = [f"{owner}_screenshot{end}" for owner in ("task", "workflow") for end in ("s", "_artifact_ids")]
+_SKYVERNS_OWN = {
+    "extracted_information": ["task_id", "status", "summary", "failure_reason", "failure_category", "errors"],
+    "task_id": _SCREENSHOTS,
+    "downloaded_files": ["downloaded_file_urls", "downloaded_file_artifact_ids"],
+    "checksum": ["modified_at", "artifact_id"],
+    "status_code": ["status_code", "headers", "response_headers", "request_headers", "request_method"],
+    "request_url": ["url"],
+    "body": ["response_body"],
+    "workflow_permanent_id": ["workflow_permanent_id", "workflow_run_id", "status", "failure_reason"],
 }
-"""The keys that hold data in a result of Skyvern's, by two keys that identify it. The rest is Skyvern's own."""
+"""The keys that hold no data, by a key that shows an object to be a result of Skyvern's."""
 
 T = TypeVar("T")
 
@@ -66,7 +69,7 @@ def fields_of(outputs: list[Any], most: int) -> list[Field]:
         siblings = {}
         for key, step, values, is_name in children[: most - len(fields)]:
             path = parent.path + step
-            values = [_unwrapped(one) if type(one) is str and one[:1] in "{[" else one for one in values]
+            values = [parse(one) if type(one) is str and one.startswith(("{", "[")) else one for one in values]
             field = Field(_id_of(path), path.removeprefix("."), key, columns.read(values, key))
             column = field.reading.column
             column.parent, column.name = parent.id, field.path[:200] if is_named and is_name else ""
@@ -87,10 +90,6 @@ def is_item(field_id: str) -> bool:
 
 def _id_of(path: str) -> str:
     return f"{zlib.crc32(path.encode(errors='replace')) >> 8:x}{'*' if path.endswith(('[]', '.*')) else ''}"
-
-
-def _unwrapped(text: str) -> Any:
-    return parse(text) if text else text
 
 
 def _children(parent: Field) -> Iterator[_Found]:
@@ -114,12 +113,12 @@ def _children(parent: Field) -> Iterator[_Found]:
         return
     keys = dict.fromkeys(key for one in objects for key in islice(one, MAX_KEYS))
     column.records = len(objects) if max(map(len, objects)) <= MAX_KEYS else 0
-    wanted = next((data for (one, other), data in _DATA_IN.items() if one in keys and other in keys), None)
+    own = {key for sign in _SKYVERNS_OWN.keys() & keys for key in _SKYVERNS_OWN[sign]}
     for key in keys:
-        if key in wanted if wanted else not _SKYVERNS_OWN.fullmatch(key):
-            is_shared = len(objects) > 2 and all(key in one for one in objects)
-            is_name = bool(_PLAIN_KEY.fullmatch(key) or (is_shared and key.isprintable())) and not ID_AS_KEY.search(key)
-            yield _Found(key, f".{key}", [one.get(key) for one in objects], is_name)
+        if key not in own:
+            is_name = _PLAIN_KEY.fullmatch(key) or (len(objects) > 2 and all(key in one for one in objects))
+            is_name = is_name and key.isprintable() and not ID_AS_KEY.search(key)
+            yield _Found(key, f".{key}", [one.get(key) for one in objects], bool(is_name))
 
 
 def _is_table(objects: list[dict[str, Any]]) -> bool:

@@ -24,9 +24,11 @@ _PLACEHOLDERS = (
 PLACEHOLDERS = frozenset(_PLACEHOLDERS.split("|"))
 
 _MASK = str.maketrans(string.digits + string.ascii_uppercase + string.ascii_lowercase, "9" * 10 + "A" * 26 + "a" * 26)
+_BY_CATEGORY = {"Lu": "A", "Nd": "9", "Zs": " ", "Pf": "'"}
+_CURRENCY = "[$¢-¥\u20a0-\u20c0]"
 _NUMERAL = re.compile(
-    r"[-+\u2212(]?(?P<before>A{0,2}¤ ?|AAA )?[-+\u2212(]?(?P<body>9[9.,' ]*?(?<=9)|\.9+)"
-    r"(?P<after> ?[¤%]| [Aax]{1,4})?[-)]?"
+    rf"[-+\u2212(]?(?P<before>A?A?{_CURRENCY} ?|AAA )?[-+\u2212(]?(?P<body>9[9.,' ]*?(?<=9)|\.9+)"
+    rf"(?: ?(?P<after>{_CURRENCY})|(?P<unit> ?%| [Aax]{{1,4}}))?[-)]?"
 )
 _BODIES = [
     (re.compile(r"9{1,3}(?:[,' ]999?)*[,' ]999|9{1,3}(?:\.999){2,}"), "9", GROUPED),
@@ -71,8 +73,8 @@ class Form(NamedTuple):
 
 
 def mask_of(text: str) -> str:
-    """Write 9 for each digit, A or a for each letter, x for a small letter outside ASCII, and ¤ for a currency."""
-    mask = text.translate(_MASK).replace("$", "¤")
+    """Write 9 for each digit, A or a for each letter, and x for a small or caseless letter outside ASCII."""
+    mask = text.translate(_MASK)
     return mask if mask.isascii() else "".join(map(_mask_of_character, mask))
 
 
@@ -84,17 +86,16 @@ def _mask_of_character(character: str) -> str:
     return "x" if category[0] in "LM" and category != "Lu" else _BY_CATEGORY.get(category, character)
 
 
-_BY_CATEGORY = {"Lu": "A", "Nd": "9", "Sc": "¤", "Zs": " ", "Pf": "'"}
-
-
 @lru_cache(maxsize=8192)
 def form_of(mask: str) -> Form:
     """Classify a text by its mask."""
     if found := _NUMERAL.fullmatch(mask):
         for pattern, form, style in _BODIES:
             if pattern.fullmatch(found["body"]):
-                unit = "¤" if found["before"] else (found["after"] or "").strip()
-                return Form(NUMERAL, form and form + (unit if unit in "¤%" else " a"), style, mask[:24])
+                unit = (
+                    "$" if found["before"] or found["after"] else "%" if "%" in mask else "a" if found["unit"] else ""
+                )
+                return Form(NUMERAL, form and form + unit, style, mask[:24])
     if found := _DATE.fullmatch(mask):
         form = _DATES[(found.lastindex or 1) - 1][1] + (" 99:99" if ":" in mask else "")
         return Form(DATE, form, example=form)

@@ -43,7 +43,7 @@ class Profile(Stored):
     blocks: dict[str, BlockProfile] = field(default_factory=dict)
     """By label, in the order in which they first ran."""
     inputs: dict[str, int] = field(default_factory=dict)
-    """One of 256 buckets for each input that may decide what the data is like, by a hash of its name."""
+    """One of 1,024 buckets for each input that may decide what the data is like, by a hash of its name."""
 
     def with_fallbacks(self, labels: Collection[str]) -> "Profile":
         """Leave out the blocks that fell back and all later ones, since a fallback gives its data in its own way."""
@@ -125,5 +125,5 @@ def _buckets(inputs: dict[str, Any]) -> Iterator[tuple[str, int]]:
     for name, value in inputs.items():
         is_date = isinstance(value, str) and forms.form_of(forms.mask_of(value[:40])).family == forms.DATE
         if not is_date and not names_a_secret(name):
-            bucket = len(value).bit_length() if isinstance(value, list) else bucket_of(ascii(value), 256)
+            bucket = len(value).bit_length() if isinstance(value, list) else bucket_of(ascii(value), 1024)
             yield f"{bucket_of(name, 2**16):x}", bucket

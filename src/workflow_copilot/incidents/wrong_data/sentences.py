@@ -62,22 +62,18 @@ def _short(path: str) -> str:
 def _what_is_odd(one: Deviation, field: Field | None, other: str) -> str:
     count, among, trait = round(one.count), round(one.among), one.trait
     where = "" if among <= 1 else " in every row" if count == among else f" in {count} of {among} rows that were read"
-    often = "never" if not one.usual else "hardly ever" if one.usual < 0.01 else f"in only {one.usual:.0%} of cases"
+    before = f"that happened in {max(one.usual, 0.01):.0%} of cases before" if one.usual else "that is new"
     usual = _in_words(one.usual_form, one.usual_example)
     if trait == FAILED:
         times = f" {count} of {among} times" if among > 1 else ""
-        return f"failed{times} and the run went on, where earlier it failed {often}".replace(
-            "failed never", "never did"
-        )
+        return f"failed{times} and the run went on, where it usually succeeds; {before}"
     if trait in (compare.FEW_ROWS, compare.NO_ROWS):
         if one.field_id == PASSES:
             return f"made {count or 'no'} pass{'es' * (count != 1)}, where it usually makes about {one.usual:,.0f}"
         return f"has {plural(count, 'row') if count else 'no rows'}, where it usually has about {one.usual:,.0f}"
     if trait == EMPTY:
         state = "has no rows" if one.kind == compare.TOO_FEW_ROWS else "is empty" if field else "is missing"
-        return f"{state}{where}, where it usually holds {usual} and is {often} empty".replace(
-            f"is {often} empty", f"is empty {often}" if "%" in often else f"is {often} empty"
-        )
+        return f"{state}{where}, where it usually holds {usual}; {before}"
     if trait == PLACEHOLDER:
         texts = (value.strip() for value in (field.reading.values if field else ()) if isinstance(value, str))
         shown = next((text for text in texts if text.lower() in forms.PLACEHOLDERS), "NaN")
@@ -99,8 +95,8 @@ def _what_is_odd(one: Deviation, field: Field | None, other: str) -> str:
         return f"has {_STYLES[trait]}, where it usually has {_STYLES[forms.RIVALS[trait]]}"
     if trait in (compare.LARGER, compare.SMALLER):
         return f"holds numbers about {float(f'{one.count:.1g}'):,.0f} times {trait} than it usually does"
-    moved = f", as {other} usually does" if one.other_id else ""
-    return f"holds {_in_words(trait, _example(field, trait))}{where}{moved}, where it usually holds {usual}"
+    moved = f"what {other} usually does: " if one.other_id else ""
+    return f"holds {moved}{_in_words(trait, _example(field, trait))}{where}, where it usually holds {usual}"
 
 
 def _example(field: Field | None, trait: str) -> str:

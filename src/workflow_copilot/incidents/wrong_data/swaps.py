@@ -1,11 +1,13 @@
 """Finds fields that hold each other's values, among the fields of the same rows."""
 
 import math
+import operator
 from collections.abc import Iterator, Mapping
 from itertools import combinations, permutations
 
 from .columns import ABOVE, AS, BELOW, BUCKETS, HEADING, IS, TWICE, WORDS_FIRST, Column
 from .compare import EMPTY_FIELD, MIN_RUNS, MOVED_FIELD, OTHER_FORMAT, SWAPPED, Deviation
+from .forms import DATE
 from .usual import FILLED, PAIRS, Usual
 
 MAX_SUSPECTS = 12
@@ -30,8 +32,11 @@ def corroborate(found: list[Deviation], usual: Mapping[str, Usual]) -> None:
                 one.floor = min(one.floor, _BY_COINCIDENCE / (mine.runs + 1))
 
 
-def swapped(columns: Mapping[str, Column], usual: Mapping[str, Usual]) -> Iterator[Deviation]:
-    """Yield the pairs of fields of one family that each look more like the other than like themselves."""
+def swapped(columns: Mapping[str, Column], usual: Mapping[str, Usual], found: list[Deviation]) -> Iterator[Deviation]:
+    """Yield the pairs of fields of one family that each look more like the other than like themselves.
+
+    `found` is what else is odd. A field that changed by itself has changed its order among the others too.
+    """
     suspects = [name for name, column in columns.items() if name in usual and _is_unlike(column, usual[name])]
     for one, other in combinations(sorted(suspects)[:MAX_SUSPECTS], 2):
         if usual[one].parent == usual[other].parent and usual[one].family == usual[other].family:
@@ -41,9 +46,10 @@ def swapped(columns: Mapping[str, Column], usual: Mapping[str, Usual]) -> Iterat
             if (evidence := min(there + back, 3 * there, 3 * back)) > 0:
                 floor = _BY_COINCIDENCE / (usual[one].runs + 1)
                 yield Deviation(MOVED_FIELD, one, f"{SWAPPED} {other}", math.exp(-evidence), floor, other_id=other)
+    changed = {one.field_id for one in found if one.chance < 0.01 and not one.is_weak}
     for name, column in columns.items():
-        if name in usual:
-            yield from _out_of_order(name, column, usual[name])
+        if name in usual and name not in changed:
+            yield from (one for one in _out_of_order(name, column, usual[name]) if one.other_id not in changed)
 
 
 def _out_of_order(name: str, column: Column, usual: Usual) -> Iterator[Deviation]:
@@ -54,17 +60,22 @@ def _out_of_order(name: str, column: Column, usual: Usual) -> Iterator[Deviation
             reverse = (BELOW if trait[0] == ABOVE else ABOVE) + other
             runs = usual.runs_with(reverse)
             if reverse not in column.traits and runs >= MIN_RUNS and usual.share(reverse) > 0.7:
-                chance, floor = usual.chance_of(trait, count, column.filled) * 0.1, 0.05 / (runs + 1)
+                chance = usual.chance_of(trait, count, column.filled) * 0.1
+                is_sure = usual.family == DATE and column.filled >= 8  # Series of numbers do cross.
+                floor = _BY_COINCIDENCE * (1 if is_sure else 10) / (runs + 1)
                 yield Deviation(MOVED_FIELD, name, f"{SWAPPED} {other}", chance, floor, True, other_id=other)
 
 
 def _is_unlike(column: Column, usual: Usual) -> bool:
-    """Tell cheaply whether a field's values agree less with earlier values than those do with each other."""
+    """Tell cheaply whether a field's looks are rarer in its history than they tend to be."""
     runs, looks = usual.bases[FILLED][0], usual.looks
     if runs < MIN_RUNS or not column.looks:
         return False
-    agreement = sum(looks.get(look, 0) * count for look, count in column.looks.items()) / column.filled
-    return agreement < 0.9 * sum(total * total for total in looks.values()) / runs
+    shares = [(looks.get(look, 0) / runs, count) for look, count in column.looks.items()]
+    if sum(count for share, count in shares if share < 0.01) > column.filled / 2:
+        return True
+    expected = sum(map(operator.mul, looks.values(), looks.values())) / runs**2
+    return sum(share * count for share, count in shares) < 0.9 * expected * column.filled
 
 
 def _evidence(column: Column, source: Usual, own: Usual) -> float:

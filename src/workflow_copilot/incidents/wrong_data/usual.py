@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from operator import add
 
 from .chances import Moments, chance_of_count
 from .columns import AS, EMPTY, FAILED, HEADING, IS, PLACEHOLDER, SAME, TWICE, WORDS_FIRST, Column
@@ -108,6 +109,15 @@ class Usual:
         """Count a field that is new as missing from the records that its parent has had."""
         if runs := parent.bases[FILLED][0]:
             self.bases[ALL], self.traits[EMPTY] = list(parent.bases[FILLED]), [runs, runs, runs]
+
+    def absorb(self, other: "Usual") -> None:
+        """Take another field's history as part of this one's, so that what either held is usual here."""
+        self.bases = [list(map(add, mine, theirs)) for mine, theirs in zip(self.bases, other.bases, strict=True)]
+        for trait, tally in other.traits.items():
+            self.traits[trait] = list(map(add, tally, self.traits.get(trait, (0, 0, 0))))
+        for look, total in other.looks.items():
+            self.looks[look] = self.looks.get(look, 0) + total
+        self.agreement, self.scale = self.agreement + other.agreement, None
 
     def learn_rows(self, rows: float, settings: Collection[str]) -> None:
         for setting in ("", *settings):

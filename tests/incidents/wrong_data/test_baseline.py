@@ -1,0 +1,305 @@
+import random
+from collections.abc import Callable
+from datetime import date, timedelta
+from typing import Any
+
+import pytest
+
+from tests.support.data_faults import score_of_made_up
+from tests.support.histories import LAYOUTS, Row, block, completed, in_a_loop, saved_file, task
+from workflow_copilot.incidents.wrong_data import MIN_RUNS, Baseline, Deviation, fingerprint, profile_of
+from workflow_copilot.v1.activity_pb2 import AnomalyKind, Run, RunStatus
+
+FAILED = RunStatus.RUN_STATUS_FAILED
+PEOPLE = ["Ann Ng", "Bo Patel", "Eve Rossi", "Li Young", "Mia Quist", "Hiro Tanaka", "Kwame Smith", "Inès Weiß"]
+PLACES = ["New York", "San Jose", "Cape Town", "Las Vegas", "El Paso", "Hong Kong", "São Paulo"]
+
+
+class Workflow:
+    """A workflow's baseline, stored between runs as the service does it, and a source of right rows."""
+
+    def __init__(self) -> None:
+        self.rng, self.stored, self.number = random.Random(1), b"", 1000
+
+    def rows(self, count: int | None = None) -> list[Row]:
+        return [self.row() for _ in range(self.rng.randint(15, 25) if count is None else count)]
+
+    def row(self) -> Row:
+        rng, self.number = self.rng, self.number + 1
+        issued = date(2024, 1, 1) + timedelta(rng.randrange(300))
+        return {
+            "number": f"ORD-{self.number}",
+            "customer": rng.choice(PEOPLE),
+            "city": rng.choice(PLACES),
+            "quantity": rng.randint(1, 9),
+            "price": round(rng.uniform(5, 900), 2),
+            "total": f"{rng.uniform(50, 3000):,.2f}",
+            "issued": f"{issued:%m/%d/%Y}",
+            "due": f"{issued + timedelta(30):%m/%d/%Y}",
+        }
+
+    def observe(self, run: Run | list[Row], fell_back: tuple[str, ...] = ()) -> list[Deviation]:
+        baseline = Baseline.from_bytes(self.stored)
+        deviations = baseline.observe(profile_of(run if isinstance(run, Run) else table(run), fell_back))
+        self.stored = baseline.to_bytes()
+        return deviations
+
+    def accept(self, rows: list[Row]) -> None:
+        baseline = Baseline.from_bytes(self.stored)
+        baseline.accept(profile_of(table(rows)))
+        self.stored = baseline.to_bytes()
+
+    def is_quiet_on(self, runs: int, make: Callable[[int], Run | list[Row]] | None = None) -> None:
+        for at in range(runs):
+            assert self.observe(make(at) if make else self.rows()) == [], f"run {at}"
+
+
+@pytest.fixture
+def flow() -> Workflow:
+    return Workflow()
+
+
+def table(rows: list[Row], **inputs: object) -> Run:
+    return completed([task("read", {"rows": rows})], **inputs)
+
+
+def change(key: str, to: Callable[[Any], Any]) -> Callable[[list[Row]], list[Row]]:
+    return lambda rows: [row | {key: to(row[key])} for row in rows]
+
+
+def swap(one: str, other: str) -> Callable[[list[Row]], list[Row]]:
+    return lambda rows: [row | {one: row[other], other: row[one]} for row in rows]
+
+
+FAULTS: dict[str, tuple[str, Callable[[list[Row]], list[Row]]]] = {
+    "amounts as order numbers": ("MOVED_FIELD", swap("number", "total")),
+    "two numbers": ("MOVED_FIELD", swap("quantity", "price")),
+    "two texts": ("MOVED_FIELD", swap("customer", "city")),
+    "two dates": ("MOVED_FIELD", swap("issued", "due")),
+    "a column twice": ("MOVED_FIELD", lambda rows: [row | {"city": row["customer"]} for row in rows]),
+    "empty": ("EMPTY_FIELD", change("total", lambda _: " ")),
+    "missing": ("EMPTY_FIELD", lambda rows: [{key: row[key] for key in row if key != "city"} for row in rows]),
+    "N/A": ("NOT_A_VALUE", change("customer", lambda _: "N/A")),
+    "own headings": ("NOT_A_VALUE", lambda rows: [{key: key.upper() for key in rows[0]}, *rows]),
+    "other headings": ("NOT_A_VALUE", lambda rows: [dict.fromkeys(rows[0], "Some title"), *rows]),
+    "date format": ("OTHER_FORMAT", change("due", lambda text: text.replace("/", "."))),
+    "day and month": ("OTHER_FORMAT", change("due", lambda text: f"{text[3:6]}{text[:3]}{text[6:]}")),
+    "decimal comma": ("OTHER_FORMAT", change("total", lambda text: text.replace(",", "").replace(".", ","))),
+    "no grouping": ("OTHER_FORMAT", change("total", lambda text: text.replace(",", ""))),
+    "a currency": ("OTHER_FORMAT", change("total", "€{}".format)),
+    "cents": ("OTHER_FORMAT", change("price", lambda price: round(price * 100))),
+    "number as text": ("OTHER_FORMAT", change("price", str)),
+    "one value": ("REPEATED_VALUE", change("number", lambda _: "ORD-1234")),
+    "one name": ("REPEATED_VALUE", change("customer", lambda _: "Ann Ng")),
+    "a page thrice": ("REPEATED_VALUE", lambda rows: rows[:7] * 3),
+    "no rows": ("TOO_FEW_ROWS", lambda rows: []),
+    "one row": ("TOO_FEW_ROWS", lambda rows: rows[:1]),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_is_found_is_one_incident_and_is_quiet_once_accepted(flow: Workflow, name: str) -> None:
+    kind, fault = FAULTS[name]
+    flow.is_quiet_on(30)
+
+    runs = [fault(flow.rows()) for _ in range(8)]
+    first, *later = map(flow.observe, runs)
+
+    assert all(later)
+    assert AnomalyKind.Name(later[0][0].kind) == f"ANOMALY_KIND_{kind}"
+    assert len({fingerprint(found) for found in (first, *later) if found}) == 1
+    flow.is_quiet_on(3)
+    flow.accept(runs[-1])
+    flow.is_quiet_on(15, lambda _: fault(flow.rows()))
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_one_accepted_run_outweighs_a_long_history_and_hides_no_other_fault(flow: Workflow, name: str) -> None:
+    fault = FAULTS[name][1]
+    flow.is_quiet_on(120)
+
+    flow.accept(fault(flow.rows()))
+
+    flow.is_quiet_on(20, lambda _: fault(flow.rows()))
+    if name != "no rows":
+        emptied = change("due", lambda _: None)
+        assert any(flow.observe(emptied(fault(flow.rows()))) for _ in range(2))
+
+
+def test_different_faults_have_different_fingerprints(flow: Workflow) -> None:
+    flow.is_quiet_on(30)
+    found = {}
+    for name, (_, fault) in FAULTS.items():
+        flow.observe(fault(flow.rows()))
+        found[name] = fingerprint(flow.observe(fault(flow.rows())))
+        flow.is_quiet_on(2)
+
+    assert found.pop("no rows") == found["one row"]
+    del found["other headings"], found["a page thrice"]
+    assert len(set(found.values())) == len(found)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("count", [2, 3, 20])
+def test_a_moved_column_is_found_at_once_with_the_least_history(flow: Workflow, layout: str, count: int) -> None:
+    flow.is_quiet_on(MIN_RUNS, lambda _: completed(LAYOUTS[layout](flow.rows(count))))
+
+    found = flow.observe(completed(LAYOUTS[layout](swap("number", "total")(flow.rows(count)))))
+
+    assert found[0].block_label == "read"
+
+
+def test_nothing_is_said_of_a_young_workflow(flow: Workflow) -> None:
+    flow.is_quiet_on(MIN_RUNS - 1)
+    assert flow.observe([]) == []
+
+
+def test_a_single_record_is_doubted_once_and_the_doubted_run_teaches_nothing(flow: Workflow) -> None:
+    def run(**changed: object) -> Run:
+        return completed([task("read", flow.row() | changed)])
+
+    flow.is_quiet_on(20, lambda _: run())
+
+    assert [bool(flow.observe(run(total=None))) for _ in range(30)] == [False] + [True] * 29
+
+
+def test_a_doubt_that_does_not_last_is_learned(flow: Workflow) -> None:
+    flow.is_quiet_on(
+        120, lambda at: completed([task("read", flow.row() | {"city": None if at in (20, 40, 60, 61) else "Oslo"})])
+    )
+
+
+def test_one_file_in_every_pass(flow: Workflow) -> None:
+    def run(contents: list[object]) -> Run:
+        return completed([task("get", None, [saved_file(one)], parent_label="each") for one in contents])
+
+    flow.is_quiet_on(20, lambda _: run(list(flow.rows(5))))
+
+    assert flow.observe(run(["statement"] * 5))[0].kind == AnomalyKind.ANOMALY_KIND_REPEATED_VALUE
+
+
+def test_one_file_in_every_run_is_wrong_only_if_the_inputs_differ(flow: Workflow) -> None:
+    def run(content: object, invoice: int) -> Run:
+        return completed([task("get", None, [saved_file(content)])], invoice=invoice)
+
+    flow.is_quiet_on(40, lambda at: run(at // 2, at // 2))
+
+    assert [bool(flow.observe(run("statement", 100 + at))) for at in range(4)] == [False, True, True, True]
+
+
+def test_a_failure_is_wrong_only_if_it_is_new(flow: Workflow) -> None:
+    def run(post_fails: bool, banner_fails: bool) -> Run:
+        banner = block("banner", None, **{"status": FAILED} if banner_fails else {})
+        return completed([banner, block("post", {"id": 1}, **{"status": FAILED} if post_fails else {})])
+
+    flow.is_quiet_on(20, lambda at: run(False, at % 4 == 0))
+
+    (found,) = flow.observe(run(True, True))
+    assert (found.block_label, found.kind) == ("post", AnomalyKind.ANOMALY_KIND_IGNORED_FAILURE)
+
+
+def test_a_fallback_and_what_follows_it_are_not_judged(flow: Workflow) -> None:
+    flow.is_quiet_on(20, lambda _: completed([block("fast", flow.rows()), block("use", flow.row())]))
+    run = completed([block("fast", None, status=FAILED), task("slow", flow.rows()), block("use", {"other": 1})])
+
+    assert [flow.observe(run, ("fast",)) for _ in range(3)] == [[], [], []]
+    assert flow.observe(run)
+
+
+def test_a_loop_with_no_passes(flow: Workflow) -> None:
+    flow.is_quiet_on(20, lambda _: completed(in_a_loop(flow.rows())))
+
+    assert flow.observe(completed(in_a_loop([])))[0].block_label == "each"
+
+
+def test_inputs_decide_the_size_and_a_known_input_is_held_to_its_own(flow: Workflow) -> None:
+    def run(customer: str) -> Run:
+        return table(flow.rows({"a": 40, "b": 30, "c": 2, "d": 0, "e": 1}[customer]), customer=customer)
+
+    flow.is_quiet_on(30, lambda at: run("ab"[at % 2]))
+    flow.is_quiet_on(40, lambda at: run("cccdddeeab"[at % 10]))
+
+    assert flow.observe(table([], customer="a"))
+
+
+def test_inputs_decide_the_format_and_only_for_themselves(flow: Workflow) -> None:
+    dotted = FAULTS["date format"][1]
+    flow.is_quiet_on(30, lambda _: table(flow.rows(), country="US"))
+    flow.is_quiet_on(5, lambda _: table(dotted(flow.rows()), country="DE"))
+
+    assert flow.observe(table(dotted(flow.rows()), country="US"))
+
+
+@pytest.mark.parametrize("fault", [change("due", lambda _: "Paid"), FAULTS["one value"][1], FAULTS["N/A"][1]])
+def test_a_new_input_does_not_explain_everything(flow: Workflow, fault: Callable[[list[Row]], list[Row]]) -> None:
+    flow.is_quiet_on(20, lambda _: table(flow.rows(), country="US"))
+
+    assert flow.observe(table(fault(flow.rows()), country="DE"))
+
+
+@pytest.mark.parametrize("history", [12, 40])
+@pytest.mark.parametrize("name", ["no rows", "empty", "date format", "one row"])
+def test_an_input_that_always_differs_explains_nothing(flow: Workflow, name: str, history: int) -> None:
+    flow.is_quiet_on(history, lambda at: table(flow.rows(), batch=at))
+
+    assert any(flow.observe(table(FAULTS[name][1](flow.rows()), batch=100 + at)) for at in range(2))
+
+
+def test_a_list_may_be_as_short_as_an_input_asks(flow: Workflow) -> None:
+    sizes = [*range(30, 60), 2, 3, 1, 2]
+    flow.is_quiet_on(len(sizes), lambda at: table(flow.rows(sizes[at]), limit=sizes[at]))
+
+
+def test_a_branch_that_is_seldom_taken_may_give_other_data(flow: Workflow) -> None:
+    def run(branch: int) -> Run:
+        choice = block("choose", {"branch_index": branch}, "conditional")
+        return completed([choice, block("report", []) if branch else block("report", flow.rows())])
+
+    flow.is_quiet_on(40, lambda at: run(int(at in (25, 26, 27, 35))))
+
+
+VARIATIONS: dict[str, Callable[[int, random.Random], object]] = {
+    "ids gain a digit": lambda at, rng: 9980 + at,
+    "codes gain a digit": lambda at, rng: f"A-{980 + at}",
+    "amounts pass a thousand": lambda at, rng: f"${950 + 2 * at + rng.random():,.2f}",
+    "days pass the twelfth": lambda at, rng: "{0.month}/{0.day}/{0.year}".format(date(2023, 12, 1) + timedelta(at)),
+    "months have names": lambda at, rng: f"{date(2023, 4, 1) + timedelta(at * 2):%B %d, %Y}",
+    "times cross noon": lambda at, rng: f"{1 + at % 12}:30 {'AM' if at < 30 else 'PM'}",
+    "negative amounts": lambda at, rng: (
+        f"({rng.uniform(1, 99):.2f})" if at in (30, 31) else f"{rng.uniform(1, 99):.2f}"
+    ),
+    "names in another script": lambda at, rng: rng.choice(
+        PEOPLE if at < 30 else ["王伟", "Иван Петров", "अनिल", "محمد"]
+    ),
+    "a new status": lambda at, rng: "paid" if at < 30 else rng.choice(["refunded", "on hold", "2nd notice"]),
+    "a flag turns": lambda at, rng: at > 30,
+    "random ids": lambda at, rng: f"{rng.getrandbits(32):08x}",
+    "a balance of zero": lambda at, rng: 0 if at > 30 and rng.random() < 0.2 else round(rng.uniform(1, 500), 2),
+    "keys that are names": lambda at, rng: {name: rng.randint(1, 9) for name in rng.sample(PEOPLE, rng.randint(1, 7))},
+    "keys that are dates": lambda at, rng: {f"{date(2024, 1, 1) + timedelta(at)}": rng.random()},
+    "ragged lists": lambda at, rng: [rng.sample(PLACES, rng.randrange(4)) for _ in range(3)],
+}
+
+
+@pytest.mark.parametrize("name", VARIATIONS)
+@pytest.mark.parametrize("count", [1, 6])
+def test_what_only_varies_is_quiet(flow: Workflow, name: str, count: int) -> None:
+    flow.is_quiet_on(60, lambda at: [{"value": VARIATIONS[name](at, flow.rng)} for _ in range(count)])
+
+
+def test_the_baseline_stays_bounded_when_every_run_has_new_fields_blocks_and_inputs(flow: Workflow) -> None:
+    sizes = []
+    for at in range(120):
+        name = "".join(flow.rng.choices("abcdefgh", k=8))
+        output = {f"{name}_{letter}": [at, name][at % 2] for letter in "abcdefghijklmnopqrst"}
+        flow.observe(completed([block("same", output), block(name, output), block(name + "2", output)], **{name: at}))
+        sizes.append(len(flow.stored))
+
+    assert sizes[-1] < 1.2 * sizes[70] < 250_000
+
+
+def test_seeded_faults_are_found_with_few_false_alarms() -> None:
+    score = score_of_made_up("quick", histories=8, later_runs=20)
+
+    assert score.found >= 0.95 * score.seeded.total() > 0, score.missed
+    assert score.false_alarms == []
