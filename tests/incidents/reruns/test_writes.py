@@ -85,6 +85,8 @@ def test_a_recorded_answer_counts_unless_the_runs_own_write_may_have_changed_it(
         *((requested("book", "POST", f"{API}/invoices", status=code), []) for code in (400, 401, 409, 429)),
         *((requested("book", "POST", f"{API}/invoices", status=code), REPEATS) for code in (302, 408, 499, 500, 504)),
         (failed("book", "HTTP 422: no"), []),
+        (failed("book", "Invalid url: malformed."), []),
+        (failed("book", "HTTP request failed: Cannot connect to host receipts.example:443 ssl:default"), REPEATS),
         (failed("book", "HTTP request failed: Cannot connect to host api.example:443 ssl:default"), []),
         (failed("book", "Failed to format jinja template: 'x' is undefined"), []),
         (failed("book", "HTTP 500: Failed to format jinja template: 'x' is undefined"), REPEATS),

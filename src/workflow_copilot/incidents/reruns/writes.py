@@ -33,9 +33,10 @@ NEVER_BEGAN = re.compile(
     re.I,
 )
 """How the reason begins of a block that failed before it acted."""
-_NEVER_CONNECTED = re.compile(
-    r"HTTP request failed: (?:Cannot connect to host |Invalid url: )|Invalid URL format: |URL is required"
+_NEVER_SENT = re.compile(
+    r"(?:HTTP request failed: )?Invalid url: |URL is required|File not found: |Invalid file URI|Failed to download file"
 )
+_NOT_CONNECTED = re.compile(r"HTTP request failed: Cannot connect to host (\S+):\d+")
 _STATUS_IN_REASON = re.compile(r"HTTP (\d{3})\b")
 _REFUSALS = frozenset(range(400, 499)) - {408}
 _SIGN_IN_PATH = re.compile(r"/(?:token|log-?in|sign[-_]?in|sessions?|auth|authenticate)/?$", re.I)
@@ -110,7 +111,17 @@ def write_of(block: Block, recorded: BlockRun, step: Step | None) -> Write | Non
     status = output.get("status_code") or (int(found[1]) if (found := _STATUS_IN_REASON.match(reason)) else None)
     if block.type == "http_request" and isinstance(status, int):
         return None if status in _REFUSALS else Write(target, 200 <= status < 300, step)
-    return None if NEVER_BEGAN.match(reason) or _NEVER_CONNECTED.match(reason) else Write(target, False, step)
+    if NEVER_BEGAN.match(reason) or (block.type == "http_request" and _was_never_sent(target, reason)):
+        return None
+    return Write(target, False, step)
+
+
+def _was_never_sent(target: Target, reason: str) -> bool:
+    if unreached := _NOT_CONNECTED.match(reason):
+        # Another host than its own is one that the answer to the write redirected to.
+        host = _collection(target.place)[0]
+        return HOLE in host or unreached[1].lower() in (host, host.rpartition(":")[0])
+    return bool(_NEVER_SENT.match(reason))
 
 
 def _only_asks(target: Target, block: Block) -> bool:
