@@ -6,10 +6,12 @@ from tests.support.account import TEMPLATE, failing, reaching
 from tests.support.history import OPEN, RESOLVED, edit, publish, roll_back
 from tests.support.runs import answers_held
 from tests.support.turns import DONE, WORKFLOW, accept, open_turn, send, set_wait, waiting
+from workflow_copilot.cli.incident_text import describe
 from workflow_copilot.incidents import triage
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1.copilot_pb2 import RejectProposalRequest
 from workflow_copilot.v1.proposal_pb2 import Proposal
+from workflow_copilot.v1.workflow_pb2 import Workflow
 from workflow_copilot.workflow import load
 
 ACCEPTED, WAITING, QUEUED = pb.FIX_STATE_ACCEPTED, pb.FIX_STATE_WAITING, pb.FIX_STATE_QUEUED
@@ -70,7 +72,9 @@ async def test_it_has_failed_only_if_a_text_that_has_it_fails(either_account, mo
     assert await fix_state(account) == ACCEPTED
     account.skyvern.save(load(waiting(9)) | {"title": "Edited there"}, account.skyvern_id)
     account.run(failing(TEMPLATE))
-    assert await fix_state(account) == pb.FIX_STATE_FAILED_AGAIN
+    incident = await account.incident()
+    assert incident.fix_state == pb.FIX_STATE_FAILED_AGAIN
+    assert "accepted, but the failure came back" in "".join(describe(incident, Workflow()))
 
 
 async def test_a_proposal_waits_only_while_it_can_be_accepted(account, model):
@@ -134,6 +138,22 @@ async def test_a_failure_that_comes_back_gets_one_new_draft(either_account, mode
     await account.service.copilot.RejectProposal(RejectProposalRequest(proposal_id=second.proposal_id))
     account.run(failing(TEMPLATE))
     assert await fix_state(account) == pb.FIX_STATE_REJECTED and len(model.requests) == 4
+
+
+async def test_a_fix_that_did_not_help_and_a_rollback_each_get_a_new_draft(account, model):
+    await accept(account.service, await proposed(account, model))
+    await account.set(draft_fixes=True)
+    await publish(account)
+    model.play(set_wait(10), DONE, set_wait(11), DONE)
+    account.run(failing(TEMPLATE))
+    await account.sync()
+    await accept(account.service, Proposal(proposal_id=(await reaching(account, WAITING)).proposal_id))
+    await publish(account)
+    account.run()
+    incident = await account.incident()
+    assert (incident.state, incident.fix_state) == (RESOLVED, ACCEPTED)
+    await roll_back(account)
+    assert (await reaching(account, WAITING)).state == OPEN
 
 
 async def test_reopening_drafts_nothing_while_an_accepted_fix_has_yet_to_run(account, model):

@@ -80,7 +80,7 @@ def passes(path, label, old, new):
     for one in run.blocks:
         one.label, _, index = one.label.partition("/")
         one.output = json.dumps({"branch_index": int(index)}) if index else ""
-    return went_through(run, label, old, new)
+    return went_through(run, label, [old], new)
 
 
 @pytest.mark.parametrize("name", REPLACEMENTS)

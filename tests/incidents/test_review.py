@@ -1,5 +1,6 @@
 """What resolves an incident, and what opens it again."""
 
+import asyncio
 import itertools
 import random
 
@@ -7,12 +8,16 @@ import pytest
 
 from tests.support.account import failing
 from tests.support.calls import eventually
-from tests.support.history import MUTED, OPEN, RESOLVED, History, edit, publish, roll_back
+from tests.support.history import MUTED, OPEN, RESOLVED, History, edit, executions, publish, roll_back
+from tests.support.lock_order import out_of_order, watch_locks
 from tests.support.runs import ran
 from tests.support.sketch import block, fork, loop, workflow
 from tests.support.turns import WORKFLOW, waiting
+from workflow_copilot.cli.incident_text import describe
+from workflow_copilot.incidents import review
 from workflow_copilot.store import incidents, workflows
 from workflow_copilot.v1 import activity_pb2 as pb
+from workflow_copilot.v1.cases_pb2 import UpdateCasesRequest
 from workflow_copilot.v1.workflow_pb2 import Workflow
 from workflow_copilot.workflow import load
 
@@ -76,6 +81,38 @@ async def test_a_failure_outside_any_block_needs_a_change_that_has_an_effect(ser
     assert (await history.incident()).state == RESOLVED
 
 
+async def test_a_run_that_went_wrong_outside_any_block_needs_one_that_goes_the_same_way(service):
+    history = await History.of(service, branching())
+    await history.record(*executions("choose post:running"), version=1, status="timed_out")
+    await edit(history, branching(max_elapsed_time_minutes=90))
+    await history.completes("choose skip", 2)
+    assert (await history.incident()).state == OPEN
+    await history.completes("choose post", 2)
+    assert (await history.incident()).state == RESOLVED
+
+
+async def test_a_broken_rule_needs_its_block_to_run_and_keep_it_under_whatever_label(service):
+    def counting(label, value):
+        count = block(label, "code", code=f"return {{'rows': {value}}}")
+        return workflow(fork("choose", "{{ 1 }}", label, "skip"), count, block("skip"))
+
+    async def counts(label, rows, version):
+        count = ran(label, block_type="code", output=f'{{"rows": {rows}}}')
+        await history.record(ran("choose", block_type="conditional"), count, version=version)
+        return (await history.incident()).state
+
+    history = await History.of(service, counting("read", 0))
+    rules = "always: [{name: some, after: read, that: read_output.rows > 0}]"
+    await service.workflows.UpdateCases(UpdateCasesRequest(workflow_id=history.workflow_id, yaml=rules))
+    assert await counts("read", 0, 1) == OPEN
+    await edit(history, counting("count", 0))
+    assert await counts("count", 0, 2) == OPEN
+    await edit(history, counting("tally", 1))
+    await history.completes("choose skip", 3)
+    assert (await history.incident()).state == OPEN
+    assert await counts("tally", 1, 3) == RESOLVED
+
+
 async def test_without_the_texts_the_versions_number_and_the_blocks_label_decide(service):
     history = await History.of(service, branching())
     await history.fails("post", engine_version=4)
@@ -86,7 +123,7 @@ async def test_without_the_texts_the_versions_number_and_the_blocks_label_decide
     assert (await history.incident()).state == RESOLVED
 
 
-async def test_a_run_that_fell_back_resolves_only_what_its_code_has_no_part_in(service):
+async def test_a_run_that_fell_back_resolves_only_what_its_code_has_no_part_in(either_service):
     def with_fallback(selector, seconds):
         return workflow(
             block("read", "code", code=f"await page.click({selector!r})", continue_on_failure=True),
@@ -98,7 +135,7 @@ async def test_a_run_that_fell_back_resolves_only_what_its_code_has_no_part_in(s
     async def states():
         return {one.failed_block_label: one.state for one in await history.incidents()}
 
-    history = await History.of(service, with_fallback("#a", 1))
+    history = await History.of(either_service, with_fallback("#a", 1))
     code = ran("read", "failed", block_type="code", failure_reason="No such element")
     fell_back = [code, ran("check", block_type="conditional"), ran("agent", block_type="navigation"), ran("post")]
     await history.fails("post", 1)
@@ -111,6 +148,7 @@ async def test_a_run_that_fell_back_resolves_only_what_its_code_has_no_part_in(s
     assert await states() == {"read": RESOLVED, "post": RESOLVED}
 
 
+@pytest.mark.slow
 async def test_the_state_is_the_same_in_any_order_of_arrival(service):
     texts = [branching(), branching(2), branching(2, description="Same"), branching(), branching(3)]
     runs = list(itertools.product(["bad", "choose post", "choose skip"], range(1, 6)))
@@ -154,8 +192,9 @@ async def resolved(account):
     return incident
 
 
-async def test_a_rollback_reopens_it_until_a_later_fix_runs(either_account):
-    account = either_account
+async def test_a_rollback_reopens_it_until_a_later_fix_runs(either_account, monkeypatch):
+    account, locks = either_account, watch_locks(monkeypatch)
+    await account.set(draft_fixes=True)
     await resolved(account)
     await roll_back(account)
     assert (await account.changes())[-1] == "REOPENED"
@@ -163,10 +202,12 @@ async def test_a_rollback_reopens_it_until_a_later_fix_runs(either_account):
     account.run(version=2)
     incident = await account.incident()
     assert (incident.state, incident.restored_version.engine_version) == (OPEN, 3)
+    assert "back to a text that failed, in version 3 in Skyvern" in "".join(describe(incident, Workflow()))
     await publish(account, waiting(8))
     assert (await account.incident()).state == OPEN
     account.run()
     assert (await account.incident()).state == RESOLVED
+    assert ("workflows", "incidents") in locks and not out_of_order(locks)
 
 
 async def test_only_publishing_a_text_that_is_the_same_where_it_failed_reopens_it(account):
@@ -237,3 +278,26 @@ async def test_a_good_run_asks_for_no_review_unless_it_can_show_something_new(se
     monkeypatch.setattr(incidents, "request_review", None)
     await history.completes("choose skip", 2)
     await history.completes("choose post", 1)
+
+
+async def test_a_failure_that_arrives_during_a_review_keeps_it_open(either_service, monkeypatch):
+    history = await History.of(either_service, branching())
+    await history.fails("post", 1)
+    await edit(history, branching(2))
+    await history.incident()
+    decide, decided, go_on = review._Review.decide, asyncio.Event(), asyncio.Event()
+
+    async def decide_and_wait(under_way):
+        verdict = await decide(under_way)
+        if verdict.resolving_run_id:
+            decided.set()
+            await go_on.wait()
+        return verdict
+
+    monkeypatch.setattr(review._Review, "decide", decide_and_wait)
+    good = asyncio.create_task(history.completes("choose post", 2))
+    await decided.wait()
+    await history.fails("post", 2)
+    go_on.set()
+    await good
+    assert (await history.incident()).state == OPEN and await history.changes() == ["OPENED"]

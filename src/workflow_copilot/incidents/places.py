@@ -24,6 +24,7 @@ from workflow_copilot.workflow.model.parts import NEXT, Block, Part, Scope
 from workflow_copilot.workflow.secrets.redact import parse
 
 _STRUCTURE = frozenset(["label", "version", "workflow_definition", "parameters", "blocks", "loop_blocks"])
+_UNDER_WAY_OR_DONE = (RunStatus.RUN_STATUS_RUNNING, RunStatus.RUN_STATUS_COMPLETED)
 _IDLE_SETTINGS = [*documents.settings_left_alone({}), "webhook_callback_url", "status", "is_saved_task"]
 
 
@@ -72,14 +73,26 @@ def _effect(part: Part) -> dict[Any, Any]:
     return fields | {child.steps: _effect(child) for child in part.children() if child.parent is part}
 
 
-def went_through(run: Run, label: str, failed: WorkflowText | None, ran: WorkflowText | None) -> bool:
-    """Tell whether a completed run of the text `ran` completed the block `label` of `failed`, or what took its place.
+def went_through(run: Run, label: str, failed: Sequence[WorkflowText], ran: WorkflowText | None) -> bool:
+    """Tell whether a completed run of the text `ran` completed the block `label`, or what took its place.
 
-    If either text is not known, only a block with that label will do.
+    `failed` has the texts that failed, the latest first. Where a text is not known, only that label will do.
     """
-    if not (failed and ran and label in failed.workflow_or_empty.by_label):
-        return not label or label in _completed(run)
-    return _Passage(run, normal(failed).workflow_or_empty, normal(ran).workflow_or_empty).passed(label)
+    old = next((text for text in failed if label in text.workflow_or_empty.by_label), None)
+    return _passed_all(run, {label}, old, ran)
+
+
+def went_the_same_way(run: Run, failure: Run, failed: WorkflowText | None, ran: WorkflowText | None) -> bool:
+    """Tell whether a run went through each block that another had, which went wrong outside any block."""
+    labels = {block.label for block in failure.blocks if block.status in _UNDER_WAY_OR_DONE}
+    return _passed_all(run, labels & failed.workflow_or_empty.by_label.keys() if failed else labels, failed, ran)
+
+
+def _passed_all(run: Run, labels: set[str], failed: WorkflowText | None, ran: WorkflowText | None) -> bool:
+    if not (labels and failed and ran):
+        return labels <= _completed(run)
+    passage = _Passage(run, normal(failed).workflow_or_empty, normal(ran).workflow_or_empty)
+    return all(map(passage.passed, labels))
 
 
 def _went_wrong(run: Run) -> set[str]:
@@ -102,7 +115,8 @@ class _Passage:
         self._kept = {block: same for block, same in now.items() if same}
 
     def passed(self, label: str) -> bool:
-        block = self._old.by_label[label]
+        if (block := self._old.by_label.get(label)) is None:
+            return label in self._completed
         if same := self._kept.get(block):
             # A loop with no items shows nothing, unless the loop itself was changed.
             is_idle = same.body and _effect(same) == _effect(block) and not self._had_a_pass(same)

@@ -119,7 +119,6 @@ class _Review:
 
     async def _find_resolving_run(self, restored: RunVersion) -> str:
         database, organization, incident = self.resources.database, self.row.organization, self.row.incident
-        failed_text = next((self._text(version.text) for version in self.failed if version.text), None)
         is_as_failed: dict[str | None, bool] = {}
         for good in await database.read(reviews.good_runs_after, incident):
             if not self._comes_after_all(good, restored):
@@ -127,15 +126,23 @@ class _Review:
             text = (await database.read(reviews.version_of, organization, good)).text
             if text not in is_as_failed:
                 (is_as_failed[text],) = await self._are_as_failed([text])
-            if is_as_failed[text]:
-                continue
-            stored = await database.read(runs.find, organization, good.run_id, whole=True)
-            if stored is None:  # It was erased meanwhile.
-                continue
-            texts, label = (failed_text, self._text(text) if text else None), incident.failed_block_label
-            if await self.resources.workers.run(places.went_through, stored.run, label, *texts):
+            if not is_as_failed[text] and await self._got_past(good, self._text(text) if text else None):
                 return good.run_id
         return ""
+
+    async def _got_past(self, good: RunOutcome, ran: WorkflowText | None) -> bool:
+        """Whether a run got past the place of the failure. One that was erased meanwhile did not."""
+        read, work, organization = self.resources.database.read, self.resources.workers.run, self.row.organization
+        if (stored := await read(runs.find, organization, good.run_id, whole=True)) is None:
+            return False
+        texts = [self._text(version.text) if version.text else None for version in self.failed]
+        if label := self.row.incident.failed_block_label:
+            return await work(places.went_through, stored.run, label, [text for text in texts if text], ran)
+        if not self.failures or not (
+            failure := await read(runs.find, organization, self.failures[0].run_id, whole=True)
+        ):
+            return False
+        return await work(places.went_the_same_way, stored.run, failure.run, texts[0], ran)
 
     def _comes_after_all(self, good: RunOutcome, restored: RunVersion) -> bool:
         """Whether a run is later than every failure, any rollback, and a person's reopening.

@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.calls import eventually
 from tests.support.history import History
-from tests.support.runs import run_of
-from tests.support.sketch import block, workflow
+from tests.support.runs import ran, run_of
+from tests.support.sketch import block, fork, workflow
 from workflow_copilot.runs.explain.rules import Rules
 from workflow_copilot.v1 import activity_pb2 as pb
 
@@ -13,6 +13,13 @@ IN_CODE = "Failed to execute code block. Reason: "
 CLOSED = "Target page, context or browser has been closed"
 USED_AFTER_CLOSING = f"{IN_CODE}TargetClosedError: Page.click: {CLOSED}"
 RULES = Rules()
+
+
+async def explained(history):
+    async def found():
+        return (incident := await history.incident()).explained_run_id and incident
+
+    return await eventually(found)
 
 
 @pytest.mark.parametrize(
@@ -89,12 +96,22 @@ async def test_it_starts_a_fix_only_if_the_code_closed_the_page(
     history = await History.of(service, workflow(block("first", "code", code=earlier), block("go", "code", code=code)))
     await history.set(draft_fixes=True, daily_fix_limit=0, activity_status=with_statuses)
     await history.fails("go", 1, error, "code")
-
-    async def explained():
-        return (incident := await history.incident()).explained_run_id and incident
-
-    incident = await eventually(explained)
+    incident = await explained(history)
     assert (incident.fix_state == pb.FIX_STATE_QUEUED, model.requests) == (is_the_codes_fault, [])
     category = pb.FAILURE_CATEGORY_WORKFLOW_DEFINITION if is_the_codes_fault else pb.FAILURE_CATEGORY_SERVICE_ERROR
     assert incident.failure_category == category
     assert incident.explanation.rule == ("invalid-code" if is_the_codes_fault else "browser-lost") * with_statuses
+
+
+@pytest.mark.parametrize(("error", "wants_a_fix"), [(USED_AFTER_CLOSING, False), (f"{IN_CODE}KeyError: 'a'", True)])
+async def test_a_fallback_after_a_crash_starts_no_fix(service, error, wants_a_fix):
+    text = workflow(
+        block("go", "code", code="await page.click('#a')", continue_on_failure=True),
+        fork("check", "{{ go_output.status == 'failed' }}", "agent", None),
+        block("agent", "navigation", navigation_goal="Click"),
+    )
+    history = await History.of(service, text)
+    await history.set(draft_fixes=True, daily_fix_limit=0)
+    code = ran("go", "failed", block_type="code", failure_reason=error)
+    await history.record(code, ran("check", block_type="conditional"), ran("agent", block_type="navigation"), version=1)
+    assert ((await explained(history)).fix_state == pb.FIX_STATE_QUEUED) == wants_a_fix
