@@ -130,7 +130,7 @@ def of_fallback(run: Run) -> ActivityStatus:
     )
     next_step = "Fix the code. Until then, each such run needs a model, and is slower."
     status = new_status(run, ActivitySource.ACTIVITY_SOURCE_RULE, summary, next_step)
-    status.rule, status.failed_block_label = "fell_back", label
+    status.rule, status.failed_block_label = "fell-back", label
     return status
 
 
