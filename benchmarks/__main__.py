@@ -63,6 +63,7 @@ ROWS = {
     "replay": replay.replay,
     "page-replay": page_replay.page_replay,
     "sync-scale": sync.sync_scale,
+    "sync-data": sync.data_checks,
     "sync-one-cause": sync.one_cause,
     "sync-turns": sync.turns_during_sync,
     "start-up": start_up.start_up,

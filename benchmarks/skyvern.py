@@ -1,10 +1,12 @@
 """A scripted Skyvern with a large account, in a process of its own. `POST /fill` makes the account anew."""
 
+import random
 import threading
 from collections import defaultdict
 
 from tests.support import skyvern as fake
 from tests.support.account import COMPLETED, failing
+from tests.support.histories import invoices
 from tests.support.turns import WORKFLOW
 from workflow_copilot.workflow import load
 
@@ -24,15 +26,25 @@ class LargeAccount(fake.FakeSkyvern):
             return 200, count
         return super().answer(line, query, headers, body)
 
-    def _fill(self, workflows, runs, fail_every):
-        """Make the account anew. Each workflow fails for one cause, and the runs are spread over six days."""
+    def _fill(self, workflows, runs, fail_every, with_data=None):
+        """Make the account anew. Each workflow fails for one cause, and the runs are spread over six days.
+
+        `with_data` is a status. Then no run fails, and each has that status and a table of some 24 invoices.
+        """
         self.runs.clear()
         self._lists = defaultdict(list)
         skyvern_ids = [self.save(load(WORKFLOW)) for _ in range(workflows)]
+        tables = [invoices(random.Random(seed), "steady") for seed in range(workflows)]
         for number in range(runs):
             skyvern_id, fails = skyvern_ids[number % workflows], number // workflows % fail_every == 0
             reason = f"Order {number} is not at https://shop.example/orders/{number}"
-            run_id = self.add_run(skyvern_id, failing(reason) if fails else COMPLETED)
+            reading = failing(reason) if fails else COMPLETED
+            if with_data:
+                output = {"status": "completed", "extracted_information": {"rows": next(tables[number % workflows])}}
+                reading = fake.Reading(
+                    with_data, [fake.entry("pause"), fake.entry("open", "completed", "task", output=output)]
+                )
+            run_id = self.add_run(skyvern_id, reading)
             run = self.runs[run_id]
             run.created_at = run.finished_at = fake.ago(seconds=60 + LOOK_BACK_SECONDS * number / runs)
             for key in (None, skyvern_id):

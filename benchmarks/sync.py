@@ -24,6 +24,7 @@ LARGER = 10
 LINEAR = 1.2
 FLAT = 1.2
 UNHINDERED = 1.1
+CHECKED = 1.2
 FAIL_EVERY = 10
 
 
@@ -33,8 +34,8 @@ class _Account:
     service: Stubs
     metadata: tuple[tuple[str, str], ...] = ()
 
-    async def fill(self, workflows: int, runs: int, fail_every: int = FAIL_EVERY) -> None:
-        sizes = {"workflows": workflows, "runs": runs, "fail_every": fail_every}
+    async def fill(self, workflows: int, runs: int, fail_every: int = FAIL_EVERY, with_data: str = "") -> None:
+        sizes = {"workflows": workflows, "runs": runs, "fail_every": fail_every, "with_data": with_data}
         for skyvern_id in (await self.skyvern.post("/fill", json=sizes)).json():
             request = ImportWorkflowRequest(skyvern_workflow_id=skyvern_id)
             await self.service.workflows.ImportWorkflow(request, metadata=self.metadata)
@@ -105,6 +106,26 @@ async def _first_sync(rig: Rig, kind: str, workflows: int, runs: int) -> _Measur
         await account.requests()
         await account.sync(0)
         return _Measured(ms / runs, cpu_ms / runs, peak / 1000, await account.requests())
+
+
+async def data_checks(rig: Rig) -> AsyncIterator[Finding]:
+    """Time and CPU to sync runs whose data is checked, beside cancelled runs with the same data, which is not"""
+    workflows, runs = max(rig.size.synced_workflows // 20, 1), max(rig.size.synced_runs // 20, 12)
+    for kind in rig.databases:
+        ms: dict[str, list[float]] = {"completed": [], "canceled": []}
+        cpu_ms: dict[str, list[float]] = {"completed": [], "canceled": []}
+        async with _connected(rig, kind) as (server, account):
+            for status in [*ms] * min(rig.size.rounds, 5):
+                await account.fill(workflows, runs, with_data=status)
+                began, cpu_before = time.perf_counter(), server.cpu_ms()
+                await account.sync(runs)
+                ms[status].append((time.perf_counter() - began) * 1000 / runs)
+                cpu_ms[status].append((server.cpu_ms() - cpu_before) / runs)
+        for name, measured in {"time": ms, "CPU": cpu_ms}.items():
+            what = f"{kind}, {name} to sync a run whose data is checked"
+            yield at_most(
+                CHECKED, what, median(measured["completed"]), median(measured["canceled"]), "that of one unchecked"
+            )
 
 
 async def one_cause(rig: Rig) -> AsyncIterator[Finding]:

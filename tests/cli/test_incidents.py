@@ -6,6 +6,7 @@ import json
 import pytest
 
 from tests.support.account import TEMPLATE, failing, reaching
+from tests.support.ledger import Ledger, swapped
 from tests.support.runs import ran, run_of
 from tests.support.terminal import piped
 from tests.support.turns import DONE, set_wait, stored
@@ -49,3 +50,22 @@ async def test_chat_meets_a_fix_that_paused_and_writes_a_file_that_does_not_exis
     result = await piped("chat", str(file), "--incident", incident.incident_id, "--server", account.service.address)
     assert result.code == 3 and "Paused after 3 failed attempts" in result.err
     assert file.read_text() == (await stored(account.service, account.workflow_id)).yaml
+
+
+async def test_wrong_data_is_listed_as_such_makes_no_case_and_can_be_accepted(service, tmp_path):
+    ledger, server = await Ledger.with_history(service), ("--server", service.address)
+    run, file = await ledger.reads(swapped), tmp_path / "invoices.yaml"
+
+    listed, chat = await asyncio.gather(
+        piped("incidents", *server), piped("chat", str(file), "--incident", run.incident_id, "--yes", *server)
+    )
+    for shown in (listed.out, chat.out + chat.err):
+        assert "Completed: 1 run with wrong data" in shown and "Failed" not in shown
+        assert f"Odd:       {run.anomalies[0].description}" in shown
+        assert f"--accept-data {run.incident_id}" in shown
+    refusal = await piped("add-case", str(file), run.run_id, *server)
+    assert refusal.code == 1 and "Its data looks wrong" in refusal.err
+
+    accepted = await piped("incidents", "--accept-data", run.incident_id, "--all", *server)
+    assert "resolved" in accepted.out and "a person said that it is right" in accepted.out
+    assert "wrong" not in accepted.out

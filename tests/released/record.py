@@ -126,6 +126,9 @@ class Recorder:
             run = {"run_id": run_id, "error": error, "blocks": [block], "inputs_json": '{"month": "May"}', **failed}
             await self.call("ActivityService.RecordRun", run={**run, **ours, "page_html": "<a>Next</a>"})
             await self.call("ActivityService.GenerateActivityStatus", run_id=run_id)
+        block = {"label": "open", "output": '{"total": 12}', "status": "RUN_STATUS_COMPLETED"}
+        run = {"run_id": "completed", "blocks": [block], "status": "RUN_STATUS_COMPLETED"}
+        await self.call("ActivityService.RecordRun", run={**run, **ours})
         await self.call("ActivityService.RecordRun", run={"run_id": "deleted", "status": "RUN_STATUS_FAILED"})
         await self.call("ActivityService.DeleteRun", run_id="deleted")
         self.skyvern.add_run(self.skyvern.live[-1], fake.Reading("running"))

@@ -116,7 +116,7 @@ def of_wrong_data(run: Run) -> ActivityStatus:
         opening = "This run completed, but its data looks wrong."
         next_step = "Check what was done with that data, and fix the workflow. If the data is right, accept it."
     status = new_status(run, ActivitySource.ACTIVITY_SOURCE_RULE, _sentences(opening, first.description), next_step)
-    status.rule, status.failed_block_label = "wrong_data", first.block_label
+    status.rule, status.failed_block_label = "wrong-data", first.block_label
     status.failure_category = FailureCategory.FAILURE_CATEGORY_WRONG_DATA
     return status
 
