@@ -3,6 +3,9 @@
 from tests.support.account import reaching
 from tests.support.healing import TIMEOUT, HealingAccount, by_code, by_fallback
 from tests.support.page_replay import as_run
+from tests.support.portal import INVOICES
+from tests.support.replay import completed
+from tests.support.runs import ran
 from tests.support.turns import DONE, history, told
 from workflow_copilot.incidents.triage import FALLBACK_MESSAGE
 from workflow_copilot.v1 import activity_pb2 as pb
@@ -38,3 +41,23 @@ async def test_its_drafted_fix_is_pointed_to_the_error_and_the_pages(account, mo
     assert (await history(account.service, incident.chat_id)).messages[0].content == FALLBACK_MESSAGE
     _, _, shown = told(model.requests[0]).partition("The code that failed:")
     assert "Locator.click" in shown and "read_pages shows those pages" in shown
+
+
+async def test_it_is_no_newly_ignored_failure_even_in_a_loop(account):
+    def looping(run_id, *passes):
+        inner = (block for one in passes for block in as_run(one).blocks)
+        run = completed(ran("each", block_type="for_loop"), *inner, run_id=run_id, workflow_id=account.workflow_id)
+        return account.service.activity.RecordRun(pb.RecordRunRequest(run=run))
+
+    for number in range(30):
+        await looping(f"good-{number}", *map(by_code, INVOICES))
+    await looping("mixed", by_code("INV-1001"), by_fallback(), by_code("INV-1003"))
+    assert [(one.kind, one.run_count) for one in await account.incidents()] == [(pb.INCIDENT_KIND_FELL_BACK, 1)]
+
+
+async def test_a_crashed_browser_starts_no_fix(account, model):
+    account = await HealingAccount.after(account.service, account.skyvern)
+    await account.set(draft_fixes=True)
+    await account.runs(by_fallback(error="Failed to execute code block. Reason: Error: Page.goto: Page crashed"))
+    incident = await account.incident()
+    assert incident.explained_run_id and not incident.fix_state and not model.requests

@@ -5,7 +5,7 @@ import pytest
 from tests.support.calls import eventually
 from tests.support.healing import HealingAccount, by_fallback, guarded
 from tests.support.page_replay import code
-from tests.support.replay import with_runs
+from tests.support.replay import completed, with_runs
 from tests.support.runs import ran, run_of
 from tests.support.shifted import FIX, reading_with, run_of_row, with_shifted_run
 from tests.support.sketch import block, workflow
@@ -14,6 +14,7 @@ from tests.support.turns import DONE, TEST, call, send, told
 from workflow_copilot.incidents.triage import WRONG_DATA_MESSAGE
 from workflow_copilot.store import organizations
 from workflow_copilot.v1 import activity_pb2 as pb
+from workflow_copilot.v1.cases_pb2 import UpdateCasesRequest
 from workflow_copilot.v1.proposal_pb2 import HOLD_REASON_NO_EVIDENCE, Verification
 
 
@@ -105,3 +106,34 @@ async def test_wrong_data_starts_a_drafted_fix(service, model):
     assert WRONG_DATA_MESSAGE[:60] in told(model.requests[0]) and "What is wrong with its data" in told(
         model.requests[0]
     )
+
+
+@pytest.mark.parametrize(("reason", "is_drafted"), [("HTTP 404", True), ("HTTP 503", False)])
+async def test_an_ignored_outage_starts_no_fix(service, model, reason, is_drafted):
+    workflow_id, _ = await with_shifted_run(service)
+    await service.activity.DeleteRun(pb.DeleteRunRequest(run_id="shifted"))
+    await service.database.write(organizations.update, "default", draft_fixes=True, activity_status=False)
+    model.play(DONE)
+    run = run_of_row(["INV-1031", "64.20"], "ignored", 31)
+    run.blocks[-1].status, run.blocks[-1].failure_reason = pb.RUN_STATUS_FAILED, reason
+    run.workflow_id, run.workflow_version = workflow_id, 1
+    await service.activity.RecordRun(pb.RecordRunRequest(run=run))
+
+    async def explained():
+        return [one for one in await incidents_of(service) if one.explained_run_id]
+
+    assert [bool(one.fix_state) for one in await eventually(explained)] == [is_drafted]
+
+
+@pytest.mark.parametrize(("total", "is_held"), [(0, True), (5, False)])
+async def test_a_test_counts_only_if_it_keeps_the_broken_rule(connected, model, skyvern, total, is_held):
+    text = workflow(block("read", "code", code="return {'total': int(await page.inner_text('#total'))}"))
+    workflow_id = await with_runs(connected, text, [])
+    rules = "cases: []\nalways: [{name: positive, after: read, that: read_output.total > 0}]"
+    await connected.workflows.UpdateCases(UpdateCasesRequest(workflow_id=workflow_id, yaml=rules))
+    run = completed(ran("read", block_type="code", output='{"total": 0}'), workflow_id=workflow_id, workflow_version=1)
+    await connected.activity.RecordRun(pb.RecordRunRequest(run=run))
+    (incident,) = await incidents_of(connected)
+    skyvern.outcomes = [[Reading("completed", [entry("read", block_type="code", output={"total": total})])]]
+    proposal = await proposal_for(connected, model, incident, text.replace("#total", "#sum"), TEST)
+    assert proposal.hold_reasons == [HOLD_REASON_NO_EVIDENCE] * is_held

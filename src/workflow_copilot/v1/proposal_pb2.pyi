@@ -195,7 +195,8 @@ class _HoldReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_HoldReason
     """
     HOLD_REASON_NO_EVIDENCE: _HoldReason.ValueType  # 14
     """It is meant to fix an incident, but the replay shows none of the incident's runs as FIXED, and it has passed no
-    test run. A partial test counts only if it ran the block that failed, or what took its place.
+    test run. A partial test counts only if it ran the block that failed, or what took its place. No test counts if
+    the block is only removed or still fails, or, for an incident of runs that completed, if its data is still wrong.
     """
     HOLD_REASON_WORSE_AFTER_MERGE: _HoldReason.ValueType  # 15
     """A merge made the proposal worse than what the user was shown. This is set even with auto-accept off. To go ahead,
@@ -243,7 +244,8 @@ has tried that code.
 """
 HOLD_REASON_NO_EVIDENCE: HoldReason.ValueType  # 14
 """It is meant to fix an incident, but the replay shows none of the incident's runs as FIXED, and it has passed no
-test run. A partial test counts only if it ran the block that failed, or what took its place.
+test run. A partial test counts only if it ran the block that failed, or what took its place. No test counts if
+the block is only removed or still fails, or, for an incident of runs that completed, if its data is still wrong.
 """
 HOLD_REASON_WORSE_AFTER_MERGE: HoldReason.ValueType  # 15
 """A merge made the proposal worse than what the user was shown. This is set even with auto-accept off. To go ahead,

@@ -259,8 +259,8 @@ class RunReplay(_message.Message):
     recorded_as_code: _builtins.bool
     """For needs_pages: true if code did that work in the run too, so that Skyvern has no pages of it."""
     wrong_data: _builtins.bool
-    """True if the real run completed with wrong data; see Run.anomalies. It is no good run, so it is never BROKEN, and
-    neither holds a proposal nor refuses a publish. SAME means that its data would still be wrong.
+    """True if the real run completed with wrong data; see Run.anomalies. It is no good run, so it holds and refuses
+    nothing, unless the text breaks a rule that the run kept. SAME means that its data would still be wrong.
     """
     fell_back: _builtins.bool
     """True if code failed in the real run, and a fallback did its work. SAME means that it would still need the fallback."""
