@@ -12,7 +12,7 @@ import grpc
 
 from tests.released import dumps, surface
 from tests.released.answers import ask
-from tests.support import page_cases, portal
+from tests.support import page_cases, portal, reruns
 from tests.support import skyvern as fake
 from tests.support.account import TEMPLATE, failing
 from tests.support.calls import eventually, refused
@@ -142,6 +142,16 @@ class Recorder:
 
         await eventually(is_drafted)
 
+    async def store_rerun(self):
+        theirs = self.skyvern.save(load(reruns.INVOICES))
+        await self.call("WorkflowService.ImportWorkflow", skyvern_workflow_id=theirs)
+        run_id = self.skyvern.add_run(theirs, reruns.went("A-1", "read"), parameters={"order": "A-1"})
+        incident_id = (await self.call("ActivityService.GetRun", run_id=run_id))["run"]["incident_id"]
+        self.skyvern.outcomes = [[reruns.went("A-1")]]
+        for _ in range(2):  # The second call stores the new run.
+            await self.call("ActivityService.RerunIncident", incident_id=incident_id)
+        await self.call("ActivityService.SyncRuns", explain=True)
+
     async def store_ended_turns(self, ours):
         async def propose(name, seconds, **request):
             last = await self.turn(
@@ -243,6 +253,7 @@ async def record(database):
                 await recorder.store_access()
                 ours = await recorder.store_workflows()
                 await recorder.store_runs(ours)
+                await recorder.store_rerun()
                 await recorder.store_ended_turns(ours)
                 await recorder.store_pages()
                 await recorder.store_unsettled_send()

@@ -34,7 +34,8 @@ def went(order, fails_at=""):
         if label == fails_at:
             timeline.insert(0, entry(label, "failed", "http_request", failure_reason=TIMEOUT))
             return Reading("failed", timeline, f"http_request block failed. failure reason: {TIMEOUT}")
-        output = {"status_code": 200, "body": {"id": order}, "request_method": method, "request_url": url.format(order)}
+        body = {"id": order, "lines": [{"item": f"{order}-{line}"} for line in range(12)]}
+        output = {"status_code": 200, "body": body, "request_method": method, "request_url": url.format(order)}
         output["request_body"] = {"order": order} if method == "POST" else None
         timeline.insert(0, entry(label, block_type="http_request", output=output))
     return Reading("completed", timeline)

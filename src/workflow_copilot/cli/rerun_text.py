@@ -41,7 +41,7 @@ def describe(rerun: pb.Rerun) -> Iterator[str]:
         state += f" as {rerun.new_run_id}"
     if rerun.state == pb.RERUN_STATE_STARTED_BEFORE and rerun.result in _RESULTS:
         state += f", {_RESULTS[rerun.result]}"
-    yield one_line(f"{rerun.run_id}  {state}", LINE_CHARS)
+    yield f"{one_line(rerun.run_id, LINE_CHARS)}  {one_line(state, LINE_CHARS)}"
     details = [
         ("Inputs:", "" if rerun.inputs_json == "{}" else rerun.inputs_json),
         ("Rerun of:", ", ".join(rerun.earlier_run_ids)),

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from workflow_copilot.catalog import copies
 from workflow_copilot.errors import ServiceError
+from workflow_copilot.incidents.reruns.writes import can_change_things
 from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
 from workflow_copilot.skyvern.client import Skyvern
@@ -14,7 +15,6 @@ from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.workflow_pb2 import Workflow
 from workflow_copilot.workflow import WorkflowText
-from workflow_copilot.workflow.model.blocks.effects import uses_browser, writes
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,7 @@ async def read_published(resources: Resources, organization: str, skyvern: Skyve
 
 def _labels(text: WorkflowText) -> tuple[set[str], set[str]]:
     blocks = text.workflow_or_empty.blocks
-    harmless = ("goto_url", "extraction", "validation")  # They use the browser only to look.
-    acting = (block for block in blocks if writes(block) or (uses_browser(block) and block.type not in harmless))
-    return {block.label for block in blocks}, {block.label for block in acting}
+    return {block.label for block in blocks}, {block.label for block in blocks if can_change_things(block)}
 
 
 def changed_error(skyvern_id: str) -> ServiceError:
