@@ -24,9 +24,9 @@ AS_EXTRACTED = {'return {"amount": await': 'return {"extracted_information": {"a
 class Written:
     """The case that is written from a run of a text."""
 
-    def __init__(self, that_ran, run, chain):
+    def __init__(self, that_ran, run, chain, **options):
         self._that_ran = WorkflowText(that_ran)
-        self.cases, self._pages = case_with_pages(run, pack(chain), self._that_ran, "it", "it.pages.json")
+        self.cases, self._pages = case_with_pages(run, pack(chain), self._that_ran, "it", "it.pages.json", **options)
 
     def result(self, text):
         text = WorkflowText(text)
@@ -106,6 +106,50 @@ def test_the_page_of_a_failure_lets_a_fix_pass_only_as_an_assumption():
     case = Written(that_ran, as_run(recorded, status="failed"), Chain(source=Source.FAILURE, pages=(page,)))
     assert case.verdicts(that_ran, fixed) == "failed passed"
     assert all(words in case.result(fixed).assumption for words in ("only assumed", '"Pay"'))
+
+
+SIGN_IN_FIRST = 'await page.get_by_role("button", name="Sign in").click()\n'
+TIMEOUT = 'Timeout 30000ms exceeded. waiting for locator("#pay")'
+
+
+@pytest.mark.parametrize(
+    ("lines", "verdict"),
+    [
+        ([SIGN_IN_FIRST, 'await page.get_by_role("button", name="Pay").click()'], "passed"),
+        ([SIGN_IN_FIRST, 'button = "form button"\n', "await page.click(button)"], "passed"),
+        ([SIGN_IN_FIRST, 'await page.click("#pay-now")'], "failed"),
+        ([SIGN_IN_FIRST, 'await page.locator("body *").click()'], "failed"),
+        ([SIGN_IN_FIRST, 'button = page.locator("#pay-now")\n', "await button.click()"], "failed"),
+        ([SIGN_IN_FIRST, 'await page.click("body *")'], "undecided"),
+        ([SIGN_IN_FIRST, 'await page.click("form button")\n', 'await page.click("#confirm")'], "undecided"),
+        ([SIGN_IN_FIRST, "title = await page.title()\n", 'await page.click("#pay-now")'], "undecided"),
+        ([SIGN_IN_FIRST.replace("Sign in", "Log in"), 'await page.click("#pay")'], "undecided"),
+    ],
+    ids=["one", "by name", "none", "several", "held", "the first", "a later page", "not tried", "an earlier page"],
+)
+def test_a_new_selector_passes_only_if_it_finds_one_element_on_the_page_of_the_failure(lines, verdict):
+    that_ran = text_of(code([SIGN_IN_FIRST, 'await page.click("#pay")']))
+    page = RecordedPage(block="fast", url=f"{SITE}/invoices/INV-1002", html=invoice("INV-1002"))
+    run = as_run(
+        RecordedRun(number="INV-1002", password=PASSWORD).block("fast", "code", status="failed"), status="failed"
+    )
+    run.blocks[0].failure_reason = TIMEOUT
+    result = Written(that_ran, run, Chain(source=Source.FAILURE, pages=(page,))).result(text_of(code(lines)))
+    assert (result.verdict, result.needs_browser) == (verdict, verdict == "undecided"), result
+
+
+@pytest.mark.parametrize("label", ["sign_in", "open_invoice", "read"])
+def test_a_run_with_a_retried_block_passes_as_it_ran(label):
+    run = portal_run()
+    pages = list(run.chain().pages)
+    first = next(index for index, page in enumerate(pages) if page.block == label)
+    earlier_try = RecordedPage(block=label, url="", html="", missing="the block was retried")
+    pages[first : first + 1] = earlier_try, pages[first].model_copy(update={"follows_gap": True})
+    chain, failed = run.chain().model_copy(update={"pages": tuple(pages)}), as_run(run, status="failed")
+    failed.blocks[-1].status = failed.status
+    again = MODEL_DRIVEN.replace('"blocks":', '"retry_policy": {"retry_on": [{"status": "failed"}]}, "blocks":')
+    for text, real in [(MODEL_DRIVEN, as_run(run, booked())), (MODEL_DRIVEN, failed), (again, failed)]:
+        assert Written(text, real, chain, as_it_ran=True).verdicts(text) == "passed"
 
 
 def test_a_password_that_is_written_in_the_code_is_assumed_to_be_the_runs():

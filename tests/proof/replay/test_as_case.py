@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import replay
 from tests.support.orders import ORDERS
+from tests.support.runs import ran, run_of
 from tests.support.terminal import piped
 from workflow_copilot.proof.cases.suite import Item, Suite, run_one
 from workflow_copilot.proof.replay.as_case import as_case
@@ -70,3 +71,17 @@ def test_a_case_from_a_run_has_no_secret_and_still_passes(place):
     cases, result = written_and_run(run, text)
     assert result.verdict is Verdict.PASSED, result
     assert key not in cases and session not in cases
+
+
+@pytest.mark.parametrize("rule", [{"status": "failed"}, {"status": "failed", "error_codes": ["BUSY"]}])
+def test_the_last_attempt_of_a_retried_run_passes_as_it_ran(rule):
+    text = replay.workflow(replay.get("list", "/a"), replay.post("pay", "/pay"), retry_policy={"retry_on": [rule]})
+    listed = replay.requested("list", "GET", f"{replay.API}/a")
+    run = run_of(listed, replay.requested("pay", "POST", f"{replay.API}/pay", status=503))
+    assert written_and_run(run, text)[1].verdict is Verdict.PASSED
+
+
+def test_a_record_with_each_try_of_a_retried_block_passes_as_it_ran():
+    text = replay.workflow(replay.extract("read", url="https://shop.example", max_retries=2))
+    run = replay.completed(ran("read", "failed", block_type="extraction"), replay.extracted("read", total=1))
+    assert written_and_run(run, text)[1].verdict is Verdict.PASSED

@@ -202,7 +202,7 @@ class Playback(PageDriver):
         """Actions and waits are skipped, since they may belong to earlier pages. A read ends the replay."""
         if target:
             with suppress(Unsure):
-                self.selector_matches.append(try_selector(self._cursor, self._finder, target.query, line))
+                self.selector_matches.append(try_selector(self._cursor, self._finder, target, name, line))
         if name in _READS and not name.startswith("wait_for"):
             raise Unsure(ONLY_SELECTORS)
 

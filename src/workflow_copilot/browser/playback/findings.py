@@ -1,6 +1,6 @@
 """Defines what a replay on recorded pages finds, and the assumptions that it can rest on."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
@@ -24,6 +24,10 @@ class SelectorMatch:
     line: int
     count: int
     sentence: str
+    texts: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    """The strings that the selector is made of. They may hold a secret."""
+    raises: bool = field(default=False, compare=False)
+    """The code's call would raise on this page, for want of exactly one element."""
 
 
 class Changed(Exception):

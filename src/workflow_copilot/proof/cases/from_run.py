@@ -6,6 +6,7 @@ from typing import Any
 from workflow_copilot.browser.chain import Chain, RecordedPage, Source, without_executions
 from workflow_copilot.browser.tokens import TOKEN
 from workflow_copilot.proof.cases import page_files
+from workflow_copilot.proof.cases.failure_page import code_hashes
 from workflow_copilot.proof.cases.page_files import stand_in_for
 from workflow_copilot.proof.pages import partial_runs
 from workflow_copilot.proof.replay.as_case import as_case, case_data
@@ -66,8 +67,9 @@ def case_with_pages(
     _drop_results_of_code(chain, workflow, results)
     if "screenshot" not in f"{written_for.text} {expect}":
         _drop_screenshots(results)
-    case |= {"pages": pages_name, "expect": expect}
-    cases = cases_text([{key: value for key, value in case.items() if value}])
+    awaits_fix = chain.source is Source.FAILURE and not as_it_ran
+    case |= {"pages": pages_name, "code_that_ran": awaits_fix and code_hashes(that_ran or text), "expect": expect}
+    cases = cases_text([{key: value for key, value in case.items() if value or key == "retries"}])
     return follow_renames(cases, workflow, text.workflow, text.limits), page_files.compress(page_files.as_text(chain))
 
 

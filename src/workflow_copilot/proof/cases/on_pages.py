@@ -6,14 +6,16 @@ The pages are an expectation too: the case fails if the workflow does something 
 import re
 from collections import Counter
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
-from workflow_copilot.browser.chain import Chain
+from workflow_copilot.browser.chain import Chain, Source
 from workflow_copilot.browser.chromium import NoBrowser
 from workflow_copilot.browser.playback import Playback
 from workflow_copilot.browser.tokens import TYPED, secret_values
 from workflow_copilot.proof.assumptions import as_sentences
 from workflow_copilot.proof.cases import page_files
+from workflow_copilot.proof.cases.failure_page import Tried, selector_fault
 from workflow_copilot.proof.cases.page_files import STAND_IN, PagesError, token_of
 from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.model.analysis import Analysis
@@ -59,6 +61,13 @@ def run_on_pages(
         certain = [difference for difference in judged.differences if not difference.unknown]
         return replace(judged, differences=certain, needs_chromium=True)
     fault = world.first_fault(judged)
+    is_open = fault is None or bool(fault.unknown)
+    if is_open and (wrong := world.new_selector_fault(text, judged.simulation.steps)):
+        judged = run_case(workflow, case, run_code=run_code)  # A later block may be sure to break, whatever it finds.
+        differences = [wrong, *(one for one in judged.differences if not one.unknown)]
+        return replace(
+            judged, differences=differences, assumption="", simulation=replace(judged.simulation, message="")
+        )
     if fault is None:
         clauses = [*world.playback.assumptions, *([_SAME_PASSWORD] if written and world.began_at else [])]
         return replace(judged, assumption=" ".join(filter(None, [judged.assumption, *as_sentences(clauses)])))
@@ -111,6 +120,9 @@ class _PagesWorld(CaseWorld):
         self.lacks_chromium = False
         self.began_at: dict[int, int] = {}
         """For each step whose code ran on the pages, by its number, the index of the first page that was left to it."""
+        self._first_selectors: dict[int, int] = {}
+        """For each of those steps, how many selectors had been tried on the page of a failure before it."""
+        self._is_one_page = chain.source is Source.FAILURE
         with_pages = {page.block for page in chain.pages if not page.missing}
         self._without_pages = {page.block for page in chain.pages} - with_pages
         self._taken_over = with_pages & {block.label for block in workflow.blocks if not uses_browser(block)}
@@ -164,6 +176,7 @@ class _PagesWorld(CaseWorld):
             self.lacks_chromium = True
             return Unknown(_NO_CHROMIUM)
         self.began_at[question.number] = self.playback.next_page
+        self._first_selectors[question.number] = len(self.playback.selector_matches)
         return self.playback
 
     def stand_ins(self) -> dict[str, list[int]]:
@@ -198,6 +211,24 @@ class _PagesWorld(CaseWorld):
         if finding and self._last_step < 0:
             return self._fault(None, finding.sentence, url=finding.url, is_sure=finding.kind == "changed")
         return None
+
+    def new_selector_fault(self, text: WorkflowText, steps: list[Step]) -> Difference | None:
+        """Find a selector of a fix that the page of the failure shows to be wrong, or cannot show to be right."""
+        if not (self._is_one_page and self._case.is_from_a_failure and self.began_at):
+            return None
+        matches, starts = self.playback.selector_matches, self._first_selectors
+        tried = [
+            Tried(steps[number].label, match)
+            for number, (start, end) in zip(starts, pairwise([*starts.values(), len(matches)]), strict=True)
+            for match in matches[start:end]
+        ]
+        if not (found := selector_fault(text, self._case.code_that_ran, tried, self._case.failure)):
+            return None
+        step = next((step for step in steps if step.label == found.label), None)
+        sentence = (
+            f"only the page where the run failed was kept, and at line {found.line} of its code, {found.sentence}"
+        )
+        return self._fault(step, sentence, found.line, self.playback.url, is_sure=found.is_sure)
 
     def _is_broken(self, number: int, step: Step, judged: JudgedCase) -> bool:
         """Whether page code failed where the case does not say that it does. A fallback must not hide that."""

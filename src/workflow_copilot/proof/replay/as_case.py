@@ -68,8 +68,15 @@ def case_data(
     writer = _CaseWriter(run, text, (that_ran or text) if awaits_fix else None, secrets)
     expect = {"outcome": "completed"} if awaits_fix else writer.as_it_ran(outcome)
     case = {"name": name, "description": f"From the run {run.run_id}, which {outcome.value}."}
-    parts = case | writer.inputs() | writer.answers() | {"expect": expect}
-    return {key: value for key, value in parts.items() if value}
+    # The record has only the last attempt, so a case that ends as it did must not be run again.
+    once = {"retries": False} if not awaits_fix and _is_retried(text, outcome) else {}
+    parts = case | writer.inputs() | once | writer.answers() | {"expect": expect}
+    return {key: value for key, value in parts.items() if value or key in once}
+
+
+def _is_retried(text: WorkflowText, outcome: Outcome) -> bool:
+    policy = text.workflow.definition.data.get("retry_policy") or {}
+    return any(rule["status"] == outcome.value for rule in policy.get("retry_on", ()))
 
 
 class _CaseWriter:

@@ -25,6 +25,7 @@ STARS = "*****"
 SKYVERNS_MASK = re.compile(rf"{re.escape(STARS)}|placeholder_\w+")
 TRUNCATED = "a part of the run was cut or left out when it was stored"
 NOT_RECORDED = "the run has no output of"
+FAILURE_FLAGS = ("continue_on_failure", "next_loop_on_failure")
 
 _OUTCOMES = {
     RunStatus.RUN_STATUS_COMPLETED: Outcome.COMPLETED,
@@ -135,8 +136,19 @@ def executions_of(run: Run, workflow: Analysis) -> list[Execution]:
             raise CannotReplay(f"The record does not show how {quote(task.label)} ended.")
     if (final := workflow.by_label.get(workflow.finally_label)) and is_keeper(final):  # The simulator leaves it out.
         ran = [block for block in ran if block.label != final.label]
-    own = (block for block in ran if block.label in workflow.by_label or not block.parent_label)
-    return [Execution(block, run.shortened) for block in own]
+    own = [block for block in ran if block.label in workflow.by_label or not block.parent_label]
+    pairs = itertools.zip_longest(own, own[1:])
+    return [Execution(block, run.shortened) for block, after in pairs if not _is_retried(block, after, workflow)]
+
+
+def _is_retried(recorded: BlockRun, following: BlockRun | None, workflow: Workflow) -> bool:
+    """Whether this is an earlier try of a block with max_retries. Skyvern lists none, but a client may record them."""
+    if following is None or following.label != recorded.label or recorded.status == RunStatus.RUN_STATUS_COMPLETED:
+        return False
+    if not (block := workflow.by_label.get(recorded.label)) or not block.data.get("max_retries"):
+        return False
+    # Where a failure lets a loop go on, the next execution may be the next pass.
+    return not block.loops or not any(one.flag(flag) for one in (block, *block.loops) for flag in FAILURE_FLAGS)
 
 
 def parameters_of(run: Run, workflow: Workflow) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 Nothing is simulated, so it works where replay cannot. The workflow's text only says how the blocks nest.
 """
 
-from workflow_copilot.proof.replay.record import TRUNCATED, Execution, parameters_of, run_variables
+from workflow_copilot.proof.replay.record import FAILURE_FLAGS, TRUNCATED, Execution, parameters_of, run_variables
 from workflow_copilot.proof.rules.parsed import rules_for
 from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.text import clip
@@ -18,7 +18,6 @@ from workflow_copilot.workflow.text import WorkflowText, redactor_for
 
 SENTENCE_CHARS = 600
 
-_FAILURE_FLAGS = ("continue_on_failure", "next_loop_on_failure")
 _COMPLETED = RunStatus.RUN_STATUS_COMPLETED
 
 
@@ -79,7 +78,7 @@ def _record(run: Run, workflow: Analysis) -> Simulation:
 
 def _with_status(recorded: BlockRun, block: Block) -> BlockRun:
     """A record with no timeline has no statuses. The run went on, so a block that may not fail has completed."""
-    may_fail = any(one.flag(flag) for one in (block, *block.loops) for flag in _FAILURE_FLAGS)
+    may_fail = any(one.flag(flag) for one in (block, *block.loops) for flag in FAILURE_FLAGS)
     return recorded if recorded.status or may_fail else BlockRun(output=recorded.output, status=_COMPLETED)
 
 

@@ -142,6 +142,12 @@ class Case:
     """The code blocks that have a fallback, and of which the case knows nothing. They are taken to fail."""
     is_from_a_failure: bool = False
     """Some result has `until_changed`. The case then knows only as much as a run saw before it failed."""
+    failure: str = ""
+    """Why a block failed in that run, whether or not its result still applies."""
+    code_that_ran: str = ""
+    """Hashes of the lines of that run's page code, if the case has the page on which it failed."""
+    retries: bool = True
+    """False if the workflow's retry_policy is ignored, as for a real run of which only the last attempt is known."""
     expect: dict[str, Any] = field(default_factory=dict)
     """The expectations as the file has them, checked against the workflow."""
     route_lines: dict[Route, int] = field(default_factory=dict)
@@ -195,4 +201,5 @@ class CaseWorld:
 
 
 def simulate_case(workflow: Analysis, case: Case, *, run_code: bool = True, optimistic: bool = False) -> Simulation:
-    return simulate(workflow, CaseWorld(case), case.parameters, run_code=run_code, optimistic=optimistic)
+    world = CaseWorld(case)
+    return simulate(workflow, world, case.parameters, run_code=run_code, optimistic=optimistic, retries=case.retries)

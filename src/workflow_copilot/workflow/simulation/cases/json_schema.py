@@ -58,10 +58,12 @@ def cases_schema() -> Schema:
         description=("A note for people.", {}),
         parameters=("The run's parameters, by key.", _mapping({})),
         today=("The run's current_date, such as 2026-03-01.", {"type": "string", "format": "date"}),
+        retries=("False simulates one attempt, whatever the retry_policy says.", {"type": "boolean"}),
         http=('Answers by "METHOD /path". A list is played in order.', _mapping(_one_or_more(answer)) | routes),
         blocks=("By label, results that cannot be worked out.", _mapping(_one_or_more(result))),
         pages=("A file of recorded pages beside this one, from add-case. Page code is run on them.", file_name),
         renamed=("What was renamed since the pages were recorded.", renamed),
+        code_that_ran=("Written by add-case: tells a fix's selectors from those of the run that failed.", _TEXT),
         expect=("What must hold. If left out, the run must complete.", expect | {"minProperties": 1}),
     )
     expression = {

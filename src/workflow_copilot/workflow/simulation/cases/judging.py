@@ -115,7 +115,7 @@ class JudgedCase:
 
 def run_case(workflow: Analysis, case: Case, *, run_code: bool = True, world: CaseWorld | None = None) -> JudgedCase:
     world = world or CaseWorld(case)
-    simulation = simulate(workflow, world, case.parameters, run_code=run_code)
+    simulation = simulate(workflow, world, case.parameters, run_code=run_code, retries=case.retries)
     unrun_code = _unrun_code(case, simulation, world)
     return replace(judge(case, simulation, world.stand_ins()), unrun_code=unrun_code, assumption=_assumption(world))
 

@@ -24,7 +24,10 @@ from .fingerprints import Fingerprints
 from .nodes import Node, read_document, read_lists
 from .page_names import PAGES_NAME, PAGES_SUFFIX
 
-CASE_KEYS = ("name", "description", "parameters", "today", "http", "blocks", "pages", "renamed", "expect")
+CASE_KEYS = (
+    *("name", "description", "parameters", "today", "retries", "http", "blocks"),
+    *("pages", "renamed", "code_that_ran", "expect"),
+)
 ANSWER_KEYS = ("status", "body", "headers", "fails", "until_changed")
 ENDINGS = {"fails": Status.FAILED, "terminates": Status.TERMINATED, "cancels": Status.CANCELLED}
 RESULT_KEYS = ("output", *ENDINGS, "until_changed")
@@ -137,6 +140,10 @@ def _case(node: Node, workflow: Analysis, replaced: Collection[str]) -> Case:
         case.parameters[key] = _parameter(workflow, key, entry)
     if "today" in fields:
         case.parameters["current_date"] = _date(fields["today"])
+    if "retries" in fields:
+        retries = fields["retries"].data(BOOLEAN)
+        case.retries = retries if isinstance(retries, bool) else fields["retries"].expected("true or false")
+    case.code_that_ran = fields["code_that_ran"].text() if "code_that_ran" in fields else ""
     _add_mocks(case, fields, workflow, replaced)
     # A case that was written before the code describes the old blocks, so it goes on testing those.
     for code in set(fallbacks(workflow).values()) if not case.pages else ():
@@ -157,6 +164,7 @@ def _add_mocks(case: Case, fields: dict[str, Node], workflow: Analysis, replaced
         if (given := mock.entries().get("until_changed")) is None:
             return True
         case.is_from_a_failure = True
+        case.failure = str(mock.value.get("fails", case.failure))
         return any(fingerprints.of(block, has_failed=has_failed) == given.text() for block in blocks)
 
     senders = workflow.of_type("http_request")
