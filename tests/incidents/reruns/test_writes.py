@@ -40,6 +40,8 @@ def test_the_hold_says_what_would_be_sent_twice():
         [CHECK, BOOK],  # On the record alone, it would fail before its write.
         [get("put", "/invoices/{{ workflow_run_id }}", method="PUT")],
         [MAIL],
+        [{"block_type": "fax", "label": "send"}],
+        [],
         [{"block_type": "code", "label": "send", "code": f"await page.request.post('{API}/invoices')"}],
         [{"block_type": "navigation", "label": "enter", "url": API, "navigation_goal": "Enter the invoice."}],
         [CHECK, fork("new", "{{ check_output.body.is_new }}", "book", None), BOOK],
@@ -118,6 +120,7 @@ def test_a_loop_that_stopped_half_way_says_which_items_were_sent():
     [
         MAIL,
         MAIL | {"block_type": "human_interaction"},
+        {"block_type": "fax"},
         {"block_type": "workflow_trigger", "workflow_permanent_id": "wpid_1"},
         {"block_type": "upload_to_s3", "path": "SKYVERN_DOWNLOAD_DIRECTORY"},
         {"block_type": "file_upload", "storage_type": "s3", "s3_bucket": "b"},

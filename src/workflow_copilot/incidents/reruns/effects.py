@@ -278,6 +278,8 @@ class _Reader:
     def _repeat_of(self, block: Block, own: list[Write], ahead: list[NextWrite]) -> str | None:
         """Say how a new run repeats a block's writes, or return None if it does not."""
         targets, old = {write.target for write in own}, self.ran.workflow_or_empty.by_label
+        if not self.published.text.workflow_or_empty.blocks:
+            return "The published version cannot be read, so a new run may do that again."
         for one in ahead:
             is_same_block = self.names.label(one.block.label) == block.label
             if is_same_block or any(map(one.target.may_be, targets)):

@@ -93,7 +93,11 @@ def acts_in_browser(block: Block) -> bool:
 
 
 def can_change_things(block: Block) -> bool:
-    return writes(block) or acts_in_browser(block)
+    return _may_write(block) or acts_in_browser(block)
+
+
+def _may_write(block: Block) -> bool:
+    return not block.type or writes(block)  # A type that only a later Skyvern has may do anything.
 
 
 def write_of(block: Block, recorded: BlockRun, step: Step | None) -> Write | None:
@@ -104,7 +108,7 @@ def write_of(block: Block, recorded: BlockRun, step: Step | None) -> Write | Non
     if isinstance(url := output.get("request_url"), str):
         method = str(output.get("request_method") or target.action).upper()
         target = Target(method, without_query(SKYVERNS_MASK.sub(HOLE, url)))
-    if target.action in READ_METHODS or not (writes(block) or output) or _only_asks(target, block):
+    if target.action in READ_METHODS or not (_may_write(block) or output) or _only_asks(target, block):
         return None
     if recorded.status == RunStatus.RUN_STATUS_COMPLETED:
         return Write(target, True, step)
@@ -140,7 +144,7 @@ def _target(block: Block, step: Step | None = None) -> Target:
     if block.type == "http_request":
         url = step.request.url if step and step.request else block.text("url")
         return Target((block.text("method") or "GET").upper(), without_query(_with_holes(url)))
-    action, field = _WHAT_IT_DOES.get(block.type, ("a step in the browser", ""))
+    action, field = _WHAT_IT_DOES.get(block.type, ("whatever that block does", ""))
     place = (step.fields if step and step.fields else block.data).get(field) or ""
     return Target(action, ", ".join(map(_with_holes, place if isinstance(place, list) else [place])))
 
