@@ -4,6 +4,7 @@ import asyncio
 import threading
 
 import grpc
+import httpx2
 import pytest
 
 from tests.support.access import new_key
@@ -110,6 +111,20 @@ async def test_a_refused_start_is_tried_again_by_the_next_call(opened):
     assert states([first, second]) == ["REFUSED", "STARTED"] and "No such credential" in first.problem
     assert states(await invoices.rerun()) == ["STARTED", "STARTED_BEFORE"] and invoices.started == ["A-1", "A-0"]
     assert [change for change, _ in await logged(invoices)][:2] == ["REQUESTED", "REFUSED"]
+
+
+async def test_a_start_that_found_no_connection_is_tried_again(opened, monkeypatch):
+    invoices, send = await opened(), httpx2.AsyncClient.send
+
+    async def refuse_posts(client, request, **options):
+        if request.method == "POST":
+            raise httpx2.ConnectError("refused")
+        return await send(client, request, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(httpx2.AsyncClient, "send", refuse_posts)
+        assert states(await invoices.rerun()) == ["REFUSED"]
+    assert states(await invoices.rerun()) == ["STARTED"]
 
 
 @pytest.mark.parametrize(("status", "body"), [(429, None), (503, SHED)])
