@@ -32,13 +32,13 @@ def expect(holds: object, claim: str) -> None:
         sys.exit(1)
 
 
-async def polling() -> AsyncIterator[None]:
-    """Yield every 0.3 seconds, for a caller that breaks out once its condition holds. Fails after PATIENCE_SECONDS."""
-    give_up = time.monotonic() + PATIENCE_SECONDS
+async def polling(seconds: float = PATIENCE_SECONDS) -> AsyncIterator[None]:
+    """Yield every 0.3 seconds, for a caller that breaks out once its condition holds. Fails after `seconds`."""
+    give_up = time.monotonic() + seconds
     while time.monotonic() < give_up:
         yield
         await asyncio.sleep(0.3)
-    expect(False, f"Skyvern got there within {PATIENCE_SECONDS} seconds")
+    expect(False, f"Skyvern got there within {seconds} seconds")
 
 
 @contextlib.contextmanager

@@ -44,6 +44,8 @@ class Step:
     """An XPath that finds something once the goal is reached."""
     read: Mapping[str, str] = field(default_factory=dict)
     """For an extraction, the XPath of each field."""
+    rows: str = ""
+    """If the extraction gives a list under `rows`, the XPath of each. Those of the fields then start from it."""
     path: str = ""
     """Where on the site the block starts."""
     block_type: str = "navigation"
@@ -51,6 +53,8 @@ class Step:
     def block(self) -> Json:
         if self.read:
             schema = {"type": "object", "properties": {key: {} for key in self.read}}
+            if self.rows:
+                schema = {"type": "object", "properties": {"rows": {"type": "array", "items": schema}}}
             fields = {"block_type": "extraction", "data_extraction_goal": self.goal, "data_schema": schema}
         else:
             fields = {"block_type": self.block_type, "navigation_goal": self.goal}

@@ -6,6 +6,7 @@ the page as Skyvern's prompt shows it.
 
 import re
 import time
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import lxml.html
@@ -18,6 +19,7 @@ _ELEMENTS = re.compile(r"(?s)(?:Clickable elements|Elements on the page|Option l
 
 
 class FlowModel(browser_model.BrowserModel):
+    steps: ClassVar[Sequence[Step]] = [step for flow in FLOWS.values() for step in flow.steps]
     prompts: ClassVar[list[str]] = []
     """What it was asked, but for the captions of blocks, which Skyvern asks for once and then remembers."""
     seconds: ClassVar[float] = 0
@@ -28,13 +30,15 @@ class FlowModel(browser_model.BrowserModel):
             return browser_model.answer(prompt)
         self.prompts.append(prompt)
         time.sleep(self.seconds)
-        found, elements = _step_of(prompt), _ELEMENTS.findall(prompt)
+        found, elements = _step_of(prompt, self.steps), _ELEMENTS.findall(prompt)
         if not found or not elements:
             return browser_model.answer(prompt)
         step, inputs = found
         page = lxml.html.fromstring(f"<html><body>{elements[-1]}</body></html>")
+        if step.rows:
+            return {"rows": [_record(step, row, inputs) for row in page.xpath(step.rows)]}
         if step.read:
-            return {key: _read(page, path, inputs) for key, path in step.read.items()}
+            return _record(step, page, inputs)
         if "\nOption list:" in prompt:
             return _option(step, page, inputs)
         arrived = bool(step.until and page.xpath(step.until, **inputs))
@@ -42,13 +46,17 @@ class FlowModel(browser_model.BrowserModel):
         return {"user_goal_achieved": arrived, "page_info": "", "thoughts": "", "action_plan": "", "actions": actions}
 
 
-def _step_of(prompt: str) -> tuple[Step, dict[str, str]] | None:
-    for step in (step for flow in FLOWS.values() for step in flow.steps):
+def _step_of(prompt: str, steps: Sequence[Step]) -> tuple[Step, dict[str, str]] | None:
+    for step in steps:
         parts = re.split(r"\{\{ (?:\w+\.)?(\w+) \}\}", step.goal)
         pattern = "".join(f'(?P<{part}>[^"]+)' if n % 2 else re.escape(part) for n, part in enumerate(parts))
         if goal := re.search(pattern, prompt):
             return step, goal.groupdict()
     return None
+
+
+def _record(step: Step, element: Any, inputs: dict[str, str]) -> Json:
+    return {key: _read(element, path, inputs) for key, path in step.read.items()}
 
 
 def _read(page: Any, path: str, inputs: dict[str, str]) -> str | list[str]:

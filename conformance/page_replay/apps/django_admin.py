@@ -2,6 +2,7 @@
 
 import datetime
 import sys
+from pathlib import Path
 
 import django
 from django.conf import settings
@@ -16,6 +17,7 @@ settings.configure(
     STATIC_URL="/static/",
     ALLOWED_HOSTS=["127.0.0.1"],
     USE_TZ=True,
+    COLUMNS_FILE=Path(FOLDER, "columns"),
     TIME_ZONE="UTC",
     DEFAULT_AUTO_FIELD="django.db.models.AutoField",
     INSTALLED_APPS=[f"django.contrib.{name}" for name in contrib] + ["billing"],
@@ -47,7 +49,7 @@ django.setup()
 
 # ruff: noqa: E402 - Models can be imported only once Django is set up.
 from billing.models import Customer, Invoice
-from django.contrib import admin
+from django.contrib import admin, auth
 from django.contrib.auth.models import User
 from django.core.management import call_command
 from django.http import HttpResponse, JsonResponse
@@ -72,6 +74,13 @@ def add_rows():
         )
         for n in range(1, 61)
     )
+
+
+def sign_in(request):
+    """Always ask for the password. Runs that share Skyvern's browser share its cookies too."""
+    if request.method == "GET":
+        auth.logout(request)
+    return admin.site.login(request)
 
 
 def docs(request):
@@ -104,6 +113,7 @@ def invoice(request, number):
 
 
 urlpatterns = [
+    path("admin/login/", sign_in),
     path("admin/", admin.site.urls),
     path("docs/", docs),
     path("openapi.json", openapi),

@@ -1,0 +1,1 @@
+"""A night on call, on real Skyvern and Django's admin."""
