@@ -50,6 +50,7 @@ class RunFetcher:
     def __init__(self, resources: Resources, organization: Organization, skyvern: Skyvern) -> None:
         self._resources, self._database = resources, resources.database
         self._organization, self._skyvern = organization.name, skyvern
+        self._owners: dict[str, tuple[str, bool]] = {}
         self._versions_read: set[tuple[str, str]] = set()
         self._numbers: dict[tuple[str, str], int] = {}
         self._version_ids: dict[tuple[str, int], object] = {}
@@ -72,10 +73,8 @@ class RunFetcher:
             if may_hide_webhook_error(state):
                 with _unless_refused():
                     run.webhook_error = webhook_error(await self._skyvern.get_run_details(run_id))
-            linked = await self._database.read(workflows.find_by_skyvern_id, self._organization, skyvern_id)
-            run.workflow_id = linked or ""
-            run.copilot_test = await self._database.read(scratch_runs.is_scratch, self._organization, skyvern_id)
-            if not linked and (copy := await self._skyvern.get_workflow(skyvern_id)):
+            run.workflow_id, run.copilot_test = await self._owner_of(skyvern_id)
+            if not run.workflow_id and (copy := await self._skyvern.get_workflow(skyvern_id)):
                 run.goal = goal_of(copy)
             with _unless_refused():
                 version_id = version_id or await self._skyvern.find_version_id(skyvern_id, run_id)
@@ -83,6 +82,14 @@ class RunFetcher:
             run.workflow_version = await self.find_version(run)
             run.engine_version = self._numbers.get((run.workflow_id, run.engine_version_id), 0)
         return run
+
+    async def _owner_of(self, skyvern_id: str) -> tuple[str, bool]:
+        """Return the id of the workflow that is linked to this copy, or "", and whether the copy is a test's."""
+        if skyvern_id not in self._owners:
+            linked = await self._database.read(workflows.find_by_skyvern_id, self._organization, skyvern_id)
+            is_test = await self._database.read(scratch_runs.is_scratch, self._organization, skyvern_id)
+            self._owners[skyvern_id] = linked or "", is_test
+        return self._owners[skyvern_id]
 
     async def find_version(self, run: Run) -> int:
         """Return our number for the version that ran, or 0 if it is none of ours. Stores Skyvern's text for replay."""
@@ -92,7 +99,7 @@ class RunFetcher:
             with _unless_refused(), contextlib.suppress(ExportError):
                 await self._read_version(run)
             self._versions_read.add(key)
-        return await self._database.read(workflows.version_that_ran, self._organization, run)
+        return await self._database.read_committed(workflows.version_that_ran, self._organization, run)
 
     async def _read_version(self, run: Run) -> None:
         """Fetch and store the version that ran, even if it is known, since Skyvern can edit a version in place."""

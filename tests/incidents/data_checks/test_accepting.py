@@ -5,9 +5,11 @@ import pytest
 
 from tests.support.calls import refused
 from tests.support.history import OPEN, RESOLVED
+from tests.support.invoices import INVOICES, RULES, run_with
 from tests.support.ledger import TEXT, Ledger, emptied, redated, swapped, undated
 from workflow_copilot.store import organizations
 from workflow_copilot.v1 import activity_pb2 as pb
+from workflow_copilot.v1.cases_pb2 import UpdateCasesRequest
 
 INVALID = ("INVALID_ARGUMENT", "INVALID_FIELD")
 
@@ -74,3 +76,12 @@ async def test_a_failure_cannot_be_accepted(service):
     await ledger.fails("read")
     with pytest.raises(grpc.aio.AioRpcError, match="Fix the workflow, or resolve or mute"):
         await ledger.accept((await ledger.incident()).incident_id)
+
+
+async def test_data_that_breaks_a_rule_cannot_be_accepted(service):
+    ledger = await Ledger.of(service, INVOICES)
+    await service.workflows.UpdateCases(UpdateCasesRequest(workflow_id=ledger.workflow_id, yaml=RULES))
+    run = run_with(5, -1)
+    run.workflow_id, run.workflow_version = ledger.workflow_id, 1
+    with pytest.raises(grpc.aio.AioRpcError, match="change or remove that rule"):
+        await ledger.accept((await ledger.put(run)).incident_id)
