@@ -41,13 +41,13 @@ def branching(seconds=1, other=1, **settings):
         (branching(2), "choose post post:terminated post", OPEN),
         (branching(2), "", OPEN),
         (branching(description="Better"), "choose skip", OPEN),
-        (branching(description="Better"), "choose post", OPEN),
-        (branching(other=2), "choose post", OPEN),
+        (branching(description="Better"), "choose post", RESOLVED),
+        (branching(other=2), "choose post", RESOLVED),
         (branching(proxy_location="RESIDENTIAL_GB"), "choose post", RESOLVED),
     ],
     ids=range(10),
 )
-async def test_only_a_good_run_through_a_block_that_may_be_fixed_resolves_it(service, text, path, state):
+async def test_only_a_good_run_through_the_block_that_failed_resolves_it(service, text, path, state):
     history = await History.of(service, branching())
     await history.fails("post", 1)
     await edit(history, text)
@@ -177,7 +177,7 @@ async def test_a_late_failure_of_the_text_that_seemed_fixed_reopens_it(service):
     await history.completes("choose post", 3)
     await history.fails("post", 1)
     assert await history.changes() == ["OPENED", "RESOLVED"]
-    await history.fails("post", 2)
+    await history.fails("post", 3)
     assert await history.changes() == ["OPENED", "RESOLVED", "REOPENED"]
 
 

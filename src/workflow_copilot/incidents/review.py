@@ -119,14 +119,16 @@ class _Review:
 
     async def _find_resolving_run(self, restored: RunVersion) -> str:
         database, organization, incident = self.resources.database, self.row.organization, self.row.incident
-        is_as_failed: dict[str | None, bool] = {}
+        # After a rollback, or with no block to get past, a good run of a text that works alike may be mere luck.
+        needs_a_change = restored.ByteSize() or not incident.failed_block_label
+        is_as_failed: dict[str | None, bool] = {version.text: True for version in self.failed if version.text}
         for good in await database.read(reviews.good_runs_after, incident):
             if not self._comes_after_all(good, restored):
                 continue
             text = (await database.read(reviews.version_of, organization, good)).text
-            if text not in is_as_failed:
+            if needs_a_change and text not in is_as_failed:
                 (is_as_failed[text],) = await self._are_as_failed([text])
-            if not is_as_failed[text] and await self._got_past(good, self._text(text) if text else None):
+            if not is_as_failed.get(text) and await self._got_past(good, self._text(text) if text else None):
                 return good.run_id
         return ""
 

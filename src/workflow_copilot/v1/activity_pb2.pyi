@@ -364,7 +364,7 @@ class _IncidentStateEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Inciden
     """Never sent."""
     INCIDENT_STATE_OPEN: _IncidentState.ValueType  # 1
     """It needs attention. A good run of a later version resolves it, if that run completed the block that failed or what
-    took its place, and the version differs from those that failed in something that can bear on that block.
+    took its place.
     """
     INCIDENT_STATE_MUTED: _IncidentState.ValueType  # 2
     """Its runs are counted, but it is neither explained nor fixed. Only UpdateIncident changes this state."""
@@ -378,7 +378,7 @@ INCIDENT_STATE_UNSPECIFIED: IncidentState.ValueType  # 0
 """Never sent."""
 INCIDENT_STATE_OPEN: IncidentState.ValueType  # 1
 """It needs attention. A good run of a later version resolves it, if that run completed the block that failed or what
-took its place, and the version differs from those that failed in something that can bear on that block.
+took its place.
 """
 INCIDENT_STATE_MUTED: IncidentState.ValueType  # 2
 """Its runs are counted, but it is neither explained nor fixed. Only UpdateIncident changes this state."""
