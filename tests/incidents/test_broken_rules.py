@@ -33,7 +33,8 @@ async def anomalies_of(service, workflow_id, run, version=1):
     return (await service.activity.GetRun(GetRunRequest(run_id=run.run_id))).run.anomalies
 
 
-async def test_the_very_first_run_opens_an_incident_and_each_rule_has_one(service, model):
+async def test_the_very_first_run_opens_an_incident_and_each_rule_has_one(either_service, model):
+    service = either_service
     workflow_id = await with_rules(service)
     runs = [run_with(*amounts, run_id=f"run-{n}") for n, amounts in enumerate([(5, -1), (0,), (7, 2000), (7,)])]
     found = [await anomalies_of(service, workflow_id, run) for run in runs]
@@ -74,6 +75,13 @@ async def test_data_that_is_masked_or_was_not_recorded_raises_no_alarm(service):
     del no_loop.blocks[1]
     for run in (run_with("*****"), no_output, no_loop):
         assert not await anomalies_of(service, workflow_id, run)
+
+
+async def test_a_text_output_is_text_in_every_pass(service):
+    workflow_id = await with_rules(service, "always: [{name: sent, after: post, that: post_output == 'sent'}]")
+    run = run_with(1, 2)
+    run.blocks[2].output, run.blocks[3].output = '{"value": "sent"}', '"sent"'
+    assert not await anomalies_of(service, workflow_id, run)
 
 
 async def test_a_message_has_none_of_the_runs_data(service):

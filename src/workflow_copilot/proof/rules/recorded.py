@@ -73,7 +73,16 @@ def _record(run: Run, workflow: Analysis) -> Simulation:
             step.loop_values = items if isinstance(items := execution.loop_values, list) else None
             loops[block.label] = _Loop(step)
         steps.append(step)
+    _unwrap_texts(steps)
     return Simulation(Outcome.COMPLETED, "", steps, certain_steps=len(steps))
+
+
+def _unwrap_texts(steps: list[Step]) -> None:
+    """Skyvern's timeline has a text output as {"value": text}, and only a block's last output is restored."""
+    last = {step.label: step.output for step in steps}
+    for step in steps:
+        if isinstance(last[step.label], str) and isinstance(step.output, dict) and step.output.keys() == {"value"}:
+            step.output = step.output["value"]
 
 
 def _with_status(recorded: BlockRun, block: Block) -> BlockRun:
