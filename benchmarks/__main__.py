@@ -29,13 +29,14 @@ from benchmarks import (
     start_up,
     sync,
     turns,
+    wrong_data,
 )
 from benchmarks.report import QUICK, Finding, Size, progress, show
 from benchmarks.rig import Rig, open_rig
 from tests.support import postgres
 
 ROW_SECONDS = 900
-UNTIMED = ("cases", "conversion", "page-replay", "sync-scale")
+UNTIMED = ("cases", "conversion", "page-replay", "sync-scale", "wrong-data")
 DATABASES = {"sqlite": "SQLite", "postgresql": "PostgreSQL"}
 
 
@@ -66,6 +67,7 @@ ROWS = {
     "sync-data": sync.data_checks,
     "sync-one-cause": sync.one_cause,
     "sync-turns": sync.turns_during_sync,
+    "wrong-data": wrong_data.wrong_data,
     "start-up": start_up.start_up,
     "conversion": conversions,
 }

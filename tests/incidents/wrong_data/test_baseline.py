@@ -245,6 +245,28 @@ def test_an_input_that_always_differs_explains_nothing(flow: Workflow, name: str
     assert any(flow.observe(table(FAULTS[name][1](flow.rows()), batch=100 + at)) for at in range(2))
 
 
+def test_a_count_may_sink_slowly(flow: Workflow) -> None:
+    sizes = [40] * 30 + list(range(40, 0, -3))
+    flow.is_quiet_on(len(sizes), lambda at: flow.rows(sizes[at]))
+
+
+def test_one_empty_run_in_the_history_does_not_hide_a_table_that_stays_empty(flow: Workflow) -> None:
+    flow.is_quiet_on(40, lambda at: flow.rows() if at else [])
+
+    assert [bool(flow.observe([])) for _ in range(4)] == [False, False, True, True]
+
+
+def test_a_single_record_of_amounts_under_a_sites_own_headings(flow: Workflow) -> None:
+    def run(*headings: str) -> Run:
+        net = flow.rng.uniform(20, 900)
+        amounts = [round(net * rate, 2) for rate in (1, 1.2, 0.2, 0.01)]
+        return completed([task("read", dict(zip([*headings, "Tax", "Bank fee"], amounts, strict=True)))])
+
+    flow.is_quiet_on(30, lambda _: run("Net amount", "Gross amount"))
+
+    assert any(flow.observe(run("Gross amount", "Net amount")) for _ in range(2))
+
+
 def test_a_list_may_be_as_short_as_an_input_asks(flow: Workflow) -> None:
     sizes = [*range(30, 60), 2, 3, 1, 2]
     flow.is_quiet_on(len(sizes), lambda at: table(flow.rows(sizes[at]), limit=sizes[at]))
@@ -272,6 +294,8 @@ VARIATIONS: dict[str, Callable[[int, random.Random], object]] = {
         PEOPLE if at < 30 else ["王伟", "Иван Петров", "अनिल", "محمد"]
     ),
     "a new status": lambda at, rng: "paid" if at < 30 else rng.choice(["refunded", "on hold", "2nd notice"]),
+    "tiny numbers as text": lambda at, rng: str(round(rng.uniform(1, 2) * 0.97**at / 3000, 12)),
+    "more precision": lambda at, rng: round(rng.uniform(900, 1100), None if at < 30 else 1),
     "a flag turns": lambda at, rng: at > 30,
     "random ids": lambda at, rng: f"{rng.getrandbits(32):08x}",
     "a balance of zero": lambda at, rng: 0 if at > 30 and rng.random() < 0.2 else round(rng.uniform(1, 500), 2),

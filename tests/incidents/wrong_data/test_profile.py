@@ -71,7 +71,9 @@ def test_a_sample_does_not_fall_in_step_with_the_rows() -> None:
     assert 0.3 < column.filled / column.count < 0.7
 
 
-_TEXTS = st.text("0123456789.,-/: aA$€²٣年\ud800{[", max_size=14) | st.sampled_from(["1/2/2024", "May 1 2024", "1e5"])
+_TEXTS = st.text("0123456789.,-/: aA$€²٣年\ud800{[", max_size=14) | st.sampled_from(
+    ["1/2/2024", "May 1 2024", "1e-05", "1a+9"]
+)
 _JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.just(10**400) | st.floats() | _TEXTS,
     lambda inner: (

@@ -1,7 +1,7 @@
 """How likely a good run is to be at least as odd as a given one."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(slots=True)
@@ -11,8 +11,12 @@ class Moments:
     runs: float = 0
     total: float = 0
     squares: float = 0
-    low: float = 0
+    lows: list[float] = field(default_factory=list)
+    """The two lowest."""
     high: float = 0
+    last: float = 0
+    steps: float = 0
+    """The sum of the squared differences between one run and the next."""
 
     @property
     def mean(self) -> float:
@@ -22,12 +26,22 @@ class Moments:
     def variance(self) -> float:
         return max(self.squares - self.total * self.mean, 0) / max(self.runs - 1, 1)
 
+    @property
+    def independence(self) -> float:
+        """Von Neumann's ratio: near 1 if a run says nothing of the next, and near 0 if the number drifts."""
+        return min((self.steps + 0.1) / (2 * self.variance * (self.runs - 1) + 0.1), 1)
+
     def add(self, value: float, most_runs: int) -> None:
-        """Count a run. After `most_runs`, the earlier ones count half, and so does how far their extremes were."""
+        """Count a run. After `most_runs`, the earlier ones count half, and their extremes begin to fade."""
         if self.runs >= most_runs:
-            self.low, self.high = self.low + (self.mean - self.low) / 8, self.high - (self.high - self.mean) / 8
+            self.lows = [low + (self.mean - low) / 8 for low in self.lows]
+            self.high += (self.mean - self.high) / 8
             self.runs, self.total, self.squares = self.runs / 2, self.total / 2, self.squares / 2
-        self.low, self.high = (min(self.low, value), max(self.high, value)) if self.runs else (value, value)
+            self.steps /= 2
+        if self.runs:
+            self.steps += (value - self.last) ** 2
+        self.lows, self.high = sorted([*self.lows, value])[:2], max(self.high, value) if self.runs else value
+        self.last = value
         self.runs, self.total, self.squares = self.runs + 1, self.total + value, self.squares + value * value
 
     def chance_of(self, value: float, least_variance: float, spread: float = 1) -> float:

@@ -5,7 +5,8 @@ import operator
 import re
 import zlib
 from dataclasses import dataclass, field
-from itertools import combinations
+from functools import lru_cache
+from itertools import combinations, repeat
 from typing import Any
 
 from . import forms
@@ -29,7 +30,7 @@ MAX_ORDERED = 6
 _WHOLE, _FRACTION, _ZERO = Form(NUMBER, "9"), Form(NUMBER, "9.99"), Form(NUMBER)
 _OTHERS = {bool: Form(FLAG), list: Form(LIST), dict: Form(OBJECT)}
 _SEPARATORS = re.compile(r"[\W_]+")
-_NO_DIGITS = str.maketrans("", "", "0123456789")
+_HASHES = [f"h{bucket}" for bucket in range(BUCKETS)]
 
 
 @dataclass(slots=True)
@@ -50,7 +51,7 @@ class Column:
     rows: float | None = None
     """The mean length of its lists."""
     scale: float | None = None
-    """The mean number of binary digits before the point of its numbers."""
+    """The mean binary logarithm of its numbers, to the nearest quarter."""
     example: str = ""
     file: str = ""
     """Part of the checksum of its only file."""
@@ -62,12 +63,13 @@ class Reading:
 
     column: Column
     values: list[Any]
+    is_nested: bool = False
     family: str = ""
     ranks: dict[Any, float] = field(default_factory=dict)
     """A number by which to order each number or date."""
 
 
-def bucket_of(text: str, buckets: int = BUCKETS) -> int:
+def bucket_of(text: str, buckets: int) -> int:
     return (zlib.crc32(text.encode(errors="replace")) * 2654435761 >> 8) % buckets
 
 
@@ -75,18 +77,18 @@ def read(values: list[Any], key: str) -> Reading:
     """Count the traits of a field's values. `key` is its name, which a heading would repeat."""
     traits: dict[str, int] = {}
     found: dict[Form, dict[Any, int]] = {}
-    heading = _SEPARATORS.sub("", key).lower()
-    first = None
+    counts: dict[Any, int] = {}
+    heading, first, last = _heading_of(key[:READ_CHARS]), None, None
     for value in values:
         kind, form, trait = type(value), None, EMPTY
         if kind is str:
-            if text := value.strip():
-                lower = text[:READ_CHARS].lower()
-                form = forms.form_of(forms.mask_of(text[:READ_CHARS]))
-                if lower in forms.PLACEHOLDERS:
-                    form, trait = None, PLACEHOLDER
-                elif lower[:2] == heading[:2] and _SEPARATORS.sub("", lower) == heading:
-                    form, trait = None, HEADING
+            if text := value.strip()[:READ_CHARS]:
+                form = forms.form_of(forms.mask_of(text))
+                if form.size:  # It is no number or date.
+                    if (lower := text.lower()) in forms.PLACEHOLDERS:
+                        form, trait = None, PLACEHOLDER
+                    elif heading and lower[0] == heading[0] and _SEPARATORS.sub("", lower) == heading:
+                        form, trait = None, HEADING
         elif kind is int or kind is float:
             if abs(value) < 1e300:
                 form = _ZERO if not value else _FRACTION if value % 1 else _WHOLE
@@ -97,16 +99,26 @@ def read(values: list[Any], key: str) -> Reading:
         if form is None:
             traits[trait] = traits.get(trait, 0) + 1
         else:
-            first = first or form
-            counts = found.setdefault(form, {})
+            if form is not last:
+                first, last, counts = first or form, form, found.setdefault(form, {})
             counts[value] = counts.get(value, 0) + 1
-    reading = Reading(Column(count=len(values), traits=traits), values)
+    reading = Reading(Column(count=len(values), traits=traits), values, not {list, dict}.isdisjoint(map(type, values)))
     if first:
         if first.family == TEXT and _is_a_heading(first, found):
             traits[WORDS_FIRST] = 1
             del found[first]
         _count_forms(reading, found)
     return reading
+
+
+@lru_cache(maxsize=1024)
+def _heading_of(key: str) -> str:
+    return _SEPARATORS.sub("", key).lower()
+
+
+@lru_cache(maxsize=1024)
+def _magnitude(log: float, is_negative: bool) -> str:
+    return f"m{'n' * is_negative}{log + 1:.0f}"
 
 
 def _is_a_heading(first: Form, found: dict[Form, dict[Any, int]]) -> bool:
@@ -120,7 +132,7 @@ def _count_forms(reading: Reading, found: dict[Form, dict[Any, int]]) -> None:
     column, traits, looks = reading.column, reading.column.traits, reading.column.looks
     dates: dict[str, list[str]] = {}
     repeats: list[int] = []
-    most = scaled = digits = 0
+    most, scaled, logs = 0, 0, 0.0
     for form, counts in found.items():
         family, total = form.family, sum(counts.values())
         column.filled += total
@@ -137,19 +149,18 @@ def _count_forms(reading: Reading, found: dict[Form, dict[Any, int]]) -> None:
             looks["w" + form.form] = looks.get("w" + form.form, 0) + total
             for value, count in counts.items():
                 number = value if family == NUMBER else forms.number_in(value.strip()[:READ_CHARS], form)
-                reading.ranks[value] = number
-                exponent = math.frexp(number)[1]
-                look = f"m{'-' if number < 0 else ''}{exponent}" if number else "m"
-                looks[look] = looks.get(look, 0) + count
+                reading.ranks[value], look = number, "m"
                 if number:
-                    scaled, digits = scaled + count, digits + exponent * count
+                    log = math.log2(abs(number))
+                    scaled, logs, look = scaled + count, logs + log * count, _magnitude(log // 1, number < 0)
+                looks[look] = looks.get(look, 0) + count
         elif family == DATE:
             dates.setdefault(form.form, []).extend(text for text in counts if len(text) <= READ_CHARS)
         elif form.size:
             looks["s" + form.size] = looks.get("s" + form.size, 0) + total
             for value, count in counts.items():
-                text = value[:READ_CHARS]
-                look = f"h{bucket_of(text.translate(_NO_DIGITS) if family == CODE else text)}"
+                text = value[:READ_CHARS].encode(errors="replace")  # Of a code, only the letters tell its kind.
+                look = _HASHES[zlib.crc32(text.translate(None, b"0123456789") if family == CODE else text) % BUCKETS]
                 looks[look] = looks.get(look, 0) + count
     for written, texts in dates.items():
         style, ranks = forms.read_dates(texts, written) if texts else ("", {})
@@ -157,7 +168,7 @@ def _count_forms(reading: Reading, found: dict[Form, dict[Any, int]]) -> None:
         if style:
             traits[style] = len(texts)
     if scaled:
-        column.scale = round(digits / scaled, 1)
+        column.scale = round(logs / scaled * 4) / 4
     if (total := sum(repeats)) > len(repeats):
         traits[SAME], traits[TWICE] = max(repeats) - 1, total - len(repeats)
 
@@ -168,11 +179,11 @@ def relate(readings: dict[str, Reading]) -> None:
     ordered: dict[bool, list[tuple[str, Column, list[float], list[float]]]] = {True: [], False: []}
     for field_id, reading in sorted(readings.items()):
         column, is_date = reading.column, reading.family == DATE
-        varies = column.filled - column.traits.get(TWICE, 0) >= 3 and {list, dict}.isdisjoint(map(type, reading.values))
+        varies = column.filled - column.traits.get(TWICE, 0) >= 3 and not reading.is_nested
         if varies and (other := seen.setdefault(tuple(reading.values), column)) is not column:
             column.traits[COPY] = other.traits[COPY] = column.filled
-        if reading.ranks and (is_date or column.filled >= 3) and len(ordered[is_date]) < MAX_ORDERED:
-            ranks = [reading.ranks.get(one, math.nan) if one.__hash__ else math.nan for one in reading.values]
+        if reading.ranks and not reading.is_nested and len(ordered[is_date]) < MAX_ORDERED:
+            ranks = list(map(reading.ranks.get, reading.values, repeat(math.nan)))
             # Two series that are about to cross come close first. Counting that as a tie shows that they may.
             ordered[is_date].append((field_id, column, ranks, ranks if is_date else [x + abs(x) / 50 for x in ranks]))
     for group in ordered.values():

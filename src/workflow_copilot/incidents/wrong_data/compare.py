@@ -9,7 +9,7 @@ from workflow_copilot.v1.activity_pb2 import AnomalyKind
 
 from .columns import AS, ASKED, COPY, EMPTY, FAILED, HEADING, IS, PLACEHOLDER, SAME, TWICE, WORDS_FIRST, Column
 from .forms import CODE, DATE, NUMBER, NUMERAL, RIVALS, TEXT, WORDS_AND_DIGITS
-from .usual import ALL, FILLED, Usual, among
+from .usual import FILLED, Usual, among
 
 MIN_RUNS = 10
 """Nothing is said about a field that fewer good runs have had."""
@@ -125,7 +125,7 @@ def _more_often(field_id: str, trait: str, count: int, values: int, usual: Usual
     elif trait == COPY:  # Every row has it or none does.
         floor, count, values = _SUDDEN if values >= 8 else _GRADUAL, 1, 1
     elif trait == EMPTY and (rows := usual.rows.get("")):
-        if rows.low < 2 and rows.variance > 0.1:  # A list that is sometimes short will sometimes be empty.
+        if rows.lows[-1] < 2 and rows.variance > 0.1:  # A list that is sometimes short will sometimes be empty.
             return None
         kind = TOO_FEW_ROWS
     elif trait == EMPTY:
@@ -152,9 +152,10 @@ def _other_form(field_id: str, trait: str, column: Column, usual: Usual) -> Devi
     is_throughout = count >= 0.8 * column.filled and _distinct(column) >= 4
     floor = _GRADUAL
     if form and family in (NUMBER, NUMERAL) and _differs_only_in_having_decimals(trait, known):
-        is_weak = not is_throughout
+        is_weak = not is_throughout or (bool(_DECIMALS.search(trait)) and _is_on_its_scale(column, usual))
     elif form and family in (TEXT, CODE):
-        is_weak = len(known) > 1 or count < column.filled / 2 or (form == WORDS_AND_DIGITS and not is_throughout)
+        is_settled = len(known) == 1 and usual.share(IS + family) > 1 - _RARE
+        is_weak = not is_settled or count < column.filled / 2 or (form == WORDS_AND_DIGITS and not is_throughout)
     elif not form and family in (TEXT, CODE) and usual.family in (TEXT, CODE):
         is_weak = len(known) > 1 or (family == CODE and not is_throughout)
     else:
@@ -169,6 +170,10 @@ def _other_form(field_id: str, trait: str, column: Column, usual: Usual) -> Devi
 def _differs_only_in_having_decimals(trait: str, known: list[str]) -> bool:
     alike = [one for one in known if _DECIMALS.sub("", one) == _DECIMALS.sub("", trait)]
     return bool(alike) and not (_DECIMALS.search(trait) and any(map(_DECIMALS.search, alike)))
+
+
+def _is_on_its_scale(column: Column, usual: Usual) -> bool:
+    return bool(usual.scale and column.scale is not None and abs(column.scale - usual.scale.last) <= 1)
 
 
 def _distinct(column: Column) -> int:
@@ -194,9 +199,9 @@ def _other_scale(field_id: str, scale: float, column: Column, usual: Usual) -> D
     whole = _DECIMALS.sub("", form)
     if trait == LARGER and whole != form and column.traits.get(whole) == column.filled:
         chance *= usual.chance_of(whole, column.filled, column.filled)  # Cents have no decimals.
-    elif abs(scale - before.mean) < _LEAST_BITS or before.low - 1 <= scale <= before.high + 1:
+    elif abs(scale - before.mean) < _LEAST_BITS or before.lows[0] - 1 <= scale <= before.high + 1:
         return None
-    floor = (_SUDDEN if _distinct(column) > 2 else _GRADUAL) / (runs + 1)
+    floor = (_SUDDEN if _distinct(column) > 2 and before.variance < 1 else _GRADUAL) / (runs + 1)
     return Deviation(OTHER_FORMAT, field_id, trait, chance, floor, count=2 ** min(abs(scale - before.mean), 60))
 
 
@@ -208,12 +213,17 @@ def _fewer_rows(field_id: str, column: Column, usual: Usual, settings: Collectio
         alike = usual.rows.get(setting)
         if alike and alike.runs >= MIN_RUNS / 2 and alike.variance < before.variance / 4:
             before = alike
-    typical, least = before.mean**2, before.low**2
-    if not least or rows > least / 2 or (rows and (rows > typical / 3 or typical < 5)) or typical < 2:
+    typical, (least, next_least) = before.mean**2, (low**2 for low in before.lows)
+    if not next_least or rows > next_least / 2 or (rows and (rows > typical / 3 or typical < 5)) or typical < 2:
+        return None
+    if rows >= before.last**2 / 2 > 0:  # The count has been sinking, and did not drop.
         return None
     # The roots of counts are close to normal. One row more makes it the chance of this many or fewer.
     chance = before.chance_of(min(math.sqrt(rows + 1), before.mean), 0.1)
-    floor = _SUDDEN / (usual.bases[ALL][0] + 1)
+    if not least or rows > least / 2:  # One good run had as few.
+        chance = max(chance, 1 / before.runs)
+    # A slow day gives few rows, and all the more so where the count swings.
+    floor = (_SUDDEN if not rows else 4 * _SUDDEN if before.variance < 0.1 else _GRADUAL) / (usual.runs + 1)
     trait, is_new = FEW_ROWS if rows else NO_ROWS, 4 * max(rows, 1) <= least
     return Deviation(TOO_FEW_ROWS, field_id, trait, chance, floor, is_new, rows, usual=typical)
 

@@ -4,7 +4,8 @@ import re
 import zlib
 from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from functools import lru_cache
+from itertools import chain, islice
 from typing import Any, NamedTuple, TypeVar
 
 from workflow_copilot.runs.shapes import ID_AS_KEY, MAX_DEPTH
@@ -16,6 +17,7 @@ from .columns import Reading
 MAX_VALUES = 48
 MAX_KEYS = 60
 ROOT = "0"
+_FEW_KEYS = 16
 
 _PLAIN_KEY = re.compile(r"[a-z_][A-Za-z0-9_]{0,39}")
 _SCREENSHOTS = [f"{owner}_screenshot{end}" for owner in ("task", "workflow") for end in ("s", "_artifact_ids")]
@@ -70,13 +72,13 @@ def fields_of(outputs: list[Any], most: int) -> list[Field]:
         for key, step, values, is_name in children[: most - len(fields)]:
             path = parent.path + step
             values = [parse(one) if type(one) is str and one.startswith(("{", "[")) else one for one in values]
-            field = Field(_id_of(path), path.removeprefix("."), key, columns.read(values, key))
+            field = Field(_id_of(parent.id, step[:200]), path.removeprefix("."), key, columns.read(values, key))
             column = field.reading.column
             column.parent, column.name = parent.id, field.path[:200] if is_named and is_name else ""
             fields.append(field)
             if step not in ("[]", ".*"):
                 siblings[field.id] = field.reading
-            if not {list, dict}.isdisjoint(map(type, values)):
+            if field.reading.is_nested:
                 pending.append((field, depth + 1, is_named and is_name))
         if len(siblings) > 1:
             columns.relate(siblings)
@@ -88,8 +90,13 @@ def is_item(field_id: str) -> bool:
     return field_id.endswith("*")
 
 
-def _id_of(path: str) -> str:
-    return f"{zlib.crc32(path.encode(errors='replace')) >> 8:x}{'*' if path.endswith(('[]', '.*')) else ''}"
+@lru_cache(maxsize=4096)
+def _id_of(parent_id: str, step: str) -> str:
+    """Hash a path. A key that may be data counts for only 12 bits, which too many texts share to say which it was."""
+    if step in ("[]", ".*"):
+        return f"{zlib.crc32(f'{parent_id}{step}'.encode()) >> 8:x}*"
+    step = step if step[0] == "[" or _PLAIN_KEY.fullmatch(step[1:]) else str(columns.bucket_of(step, 4096))
+    return f"{zlib.crc32(f'{parent_id} {step}'.encode()) >> 8:x}"
 
 
 def _children(parent: Field) -> Iterator[_Found]:
@@ -111,28 +118,30 @@ def _children(parent: Field) -> Iterator[_Found]:
         column.rows = sum(map(len, objects)) / len(objects)
         yield _Found("", ".*", sample([item for one in objects for item in sample(list(one.values()))]))
         return
-    keys = dict.fromkeys(key for one in objects for key in islice(one, MAX_KEYS))
+    keys = dict.fromkeys(chain.from_iterable(islice(one, MAX_KEYS) for one in objects))
     column.records = len(objects) if max(map(len, objects)) <= MAX_KEYS else 0
     own = {key for sign in _SKYVERNS_OWN.keys() & keys for key in _SKYVERNS_OWN[sign]}
-    for key in keys:
-        if key not in own:
+    ids = dict.fromkeys(filter(ID_AS_KEY.search, keys))
+    if ids:  # Such as a column for each of the last months, which come and go.
+        yield _Found("", ".*", sample([one[key] for one in objects for key in islice(one, MAX_KEYS) if key in ids]))
+    for key in islice(keys, 2 * MAX_KEYS):
+        if key not in own and key not in ids:
             is_name = _PLAIN_KEY.fullmatch(key) or (len(objects) > 2 and all(key in one for one in objects))
-            is_name = is_name and key.isprintable() and not ID_AS_KEY.search(key)
-            yield _Found(key, f".{key}", [one.get(key) for one in objects], bool(is_name))
+            yield _Found(key, f".{key}", [one.get(key) for one in objects], bool(is_name) and key.isprintable())
 
 
 def _is_table(objects: list[dict[str, Any]]) -> bool:
     """Tell whether the keys of some objects are data, such as ids or people's names, rather than names of fields."""
     first = objects[0]
-    keys, items = list(islice(first, 16)), list(islice(first.values(), 16))
-    if ID_AS_KEY.search(keys[-1]) and 2 * sum(bool(ID_AS_KEY.search(key)) for key in keys) > len(keys):
+    keys, items = list(islice(first, _FEW_KEYS)), list(islice(first.values(), _FEW_KEYS))
+    if ID_AS_KEY.search(keys[0]) and sum(bool(ID_AS_KEY.search(key)) for key in keys) > 0.8 * len(keys):
         return True
     if len(objects) > 1 and objects[-1].keys() == first.keys():
         return False
-    kinds = {float if type(item) is int else type(item) for item in items}
-    if len(kinds) > 1:
+    kinds = set(map(type, items))
+    if len(kinds) > 1 and kinds != {int, float}:
         return False
     is_plain = all(map(_PLAIN_KEY.fullmatch, keys))
     if kinds == {dict} and all(item.keys() == items[0].keys() for item in items):
         return len(keys) > 2 or not is_plain
-    return len(first) > (MAX_KEYS if is_plain else 12 if kinds == {str} else 3)
+    return len(first) > (MAX_KEYS if is_plain else _FEW_KEYS)

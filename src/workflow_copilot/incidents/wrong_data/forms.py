@@ -4,6 +4,7 @@ import re
 import string
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -23,13 +24,14 @@ _PLACEHOLDERS = (
 )
 PLACEHOLDERS = frozenset(_PLACEHOLDERS.split("|"))
 
-_MASK = str.maketrans(string.digits + string.ascii_uppercase + string.ascii_lowercase, "9" * 10 + "A" * 26 + "a" * 26)
+_MASK = bytes.maketrans((string.digits + string.ascii_letters).encode(), b"9" * 10 + b"a" * 26 + b"A" * 26)
 _BY_CATEGORY = {"Lu": "A", "Nd": "9", "Zs": " ", "Pf": "'"}
 _CURRENCY = "[$¢-¥\u20a0-\u20c0]"
 _NUMERAL = re.compile(
     rf"[-+\u2212(]?(?P<before>A?A?{_CURRENCY} ?|AAA )?[-+\u2212(]?(?P<body>9[9.,' ]*?(?<=9)|\.9+)"
     rf"(?: ?(?P<after>{_CURRENCY})|(?P<unit> ?%| [Aax]{{1,4}}))?[-)]?"
 )
+_SCIENTIFIC = re.compile(r"-?9(?:\.9+)?[Aa][-+]9{1,3}")
 _BODIES = [
     (re.compile(r"9{1,3}(?:[,' ]999?)*[,' ]999|9{1,3}(?:\.999){2,}"), "9", GROUPED),
     (re.compile(r"9{1,3}\.999"), "", ""),  # Three decimals, or thousands.
@@ -74,7 +76,7 @@ class Form(NamedTuple):
 
 def mask_of(text: str) -> str:
     """Write 9 for each digit, A or a for each letter, and x for a small or caseless letter outside ASCII."""
-    mask = text.translate(_MASK)
+    mask = text.encode(errors="replace").translate(_MASK).decode()  # Bytes translate several times as fast.
     return mask if mask.isascii() else "".join(map(_mask_of_character, mask))
 
 
@@ -96,6 +98,8 @@ def form_of(mask: str) -> Form:
                     "$" if found["before"] or found["after"] else "%" if "%" in mask else "a" if found["unit"] else ""
                 )
                 return Form(NUMERAL, form and form + unit, style, mask[:24])
+    if _SCIENTIFIC.fullmatch(mask):
+        return Form(NUMERAL)
     if found := _DATE.fullmatch(mask):
         form = _DATES[(found.lastindex or 1) - 1][1] + (" 99:99" if ":" in mask else "")
         return Form(DATE, form, example=form)
@@ -119,6 +123,9 @@ def form_of(mask: str) -> Form:
 
 def number_in(text: str, form: Form) -> float:
     """Read a numeral, without its sign."""
+    if not form.example:  # It has an exponent.
+        with suppress(ValueError):
+            return min(abs(float(text)), 1e300)
     if form.form.startswith("9,"):
         text = text.replace(".", "").replace(",", ".")
     elif text.count(".") > 1:
@@ -131,12 +138,12 @@ def read_dates(texts: Iterable[str], form: str) -> tuple[str, dict[str, int]]:
 
     Either is empty if the dates do not show it.
     """
-    parts = {text: _DIGITS.findall(text) for text in texts}
+    parts = {text: list(map(int, _DIGITS.findall(text)[:3])) for text in texts}
     if "Month" in form:
         months = {text: next((at for at, name in enumerate(_MONTHS) if name in text.lower()), 0) for text in parts}
-        return "", {text: int(found[1]) * 400 + months[text] * 32 + int(found[0]) for text, found in parts.items()}
+        return "", {text: found[1] * 400 + months[text] * 32 + found[0] for text, found in parts.items()}
     year, first, second = (0, 1, 2) if form.startswith("9999") else (2, 0, 1)
-    firsts, seconds = ({int(found[at]) for found in parts.values()} for at in (first, second))
+    firsts, seconds = ({found[at] for found in parts.values()} for at in (first, second))
     if (max(firsts) > 12) != (max(seconds) > 12):
         style = DAY_FIRST if max(firsts) > 12 else MONTH_FIRST
     elif min(len(firsts), len(seconds)) == 1 and max(len(firsts), len(seconds)) > 3 and {1} not in (firsts, seconds):
@@ -146,4 +153,4 @@ def read_dates(texts: Iterable[str], form: str) -> tuple[str, dict[str, int]]:
     if not style and year:
         return "", {}
     day, month = (first, second) if style == DAY_FIRST else (second, first)
-    return style, {text: int(at[year]) * 400 + int(at[month]) * 32 + int(at[day]) for text, at in parts.items()}
+    return style, {text: at[year] * 400 + at[month] * 32 + at[day] for text, at in parts.items()}

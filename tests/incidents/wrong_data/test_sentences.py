@@ -1,0 +1,66 @@
+import random
+
+import pytest
+
+from tests.support.histories import Row, block, completed, task
+from workflow_copilot.incidents.wrong_data import Baseline, describe, profile_of
+from workflow_copilot.runs.redaction import RunRedactor
+from workflow_copilot.v1.activity_pb2 import Anomaly, BlockRun, RunStatus
+
+
+def rows(count: int = 10, **changed: object) -> list[Row]:
+    rng = random.Random(count)
+    return [{"order": f"ORD-{10001 + at}", "total": f"${rng.uniform(1e3, 9e3):,.2f}"} | changed for at in range(count)]
+
+
+def anomalies_of(odd: BlockRun, usual: BlockRun | None = None, **inputs: str) -> list[Anomaly]:
+    baseline, run = Baseline(), completed([odd], **inputs)
+    for _ in range(30):
+        baseline.learn(profile_of(completed([usual or task("read", {"rows": rows()})], **inputs)))
+    baseline.observe(profile_of(run))
+    return describe(run, baseline.observe(profile_of(run)), RunRedactor.of_whole_run(run))
+
+
+@pytest.mark.parametrize(
+    ("odd", "sentence"),
+    [
+        (
+            [{"order": row["total"], "total": row["order"]} for row in rows()],
+            '"rows[].order" holds what "rows[].total" usually does: numbers as text such as "$9,999.99" in every row, '
+            'where it usually holds codes such as "AAA-99999".',
+        ),
+        (
+            [{"order": row["order"]} for row in rows()],
+            '"rows[].total" is missing in every row, where it usually holds numbers as text such as "$9,999.99"; '
+            "that is new.",
+        ),
+        (
+            rows(order="n/a"),
+            '"rows[].order" holds "n/a" in every row, where it usually holds codes such as "AAA-99999".',
+        ),
+        (rows(order="ORD-12345"), '"rows[].order" shows one value 10 times, where they usually differ.'),
+        (rows(1), '"rows" has 1 row, where it usually has about 10.'),
+        ([], '"rows" has no rows, where it usually has about 10.'),
+    ],
+)
+def test_a_sentence_says_what_is_odd_beside_what_is_usual(odd: list[Row], sentence: str) -> None:
+    first = anomalies_of(task("read", {"rows": odd}))[0]
+
+    assert first.description == sentence
+    assert first.block_label == "read"
+    assert first.path.startswith("extracted_information.rows")
+
+
+def test_a_failure_names_its_block() -> None:
+    (anomaly,) = anomalies_of(block("read", None, status=RunStatus.RUN_STATUS_FAILED))
+
+    assert anomaly.description == 'The block "read" failed and the run went on, where it usually succeeds; that is new.'
+
+
+def test_a_key_is_redacted_and_stays_text() -> None:
+    key = 'of correct-horse-battery\n"x"'
+
+    (anomaly,) = anomalies_of(block("read", {key: "N/A"}), block("read", {key: 5}), password="correct-horse-battery")
+
+    assert "horse" not in anomaly.description + anomaly.path
+    assert "\n" not in anomaly.description + anomaly.path
