@@ -64,9 +64,10 @@ def _what_is_wrong(incident: pb.Incident) -> Iterator[tuple[str, str]]:
     if incident.data_accepted:
         yield "Accepted:", incident.cause
     elif incident.anomalies:
-        for anomaly in incident.anomalies[:SHOWN_ANOMALIES]:
-            yield "Rule:" if anomaly.rule else "Odd:", anomaly.description
-        if more := incident.anomalies[SHOWN_ANOMALIES:]:
+        # A block that passes data on has the same faults, in the same words.
+        lines = list(dict.fromkeys(("Rule:" if one.rule else "Odd:", one.description) for one in incident.anomalies))
+        yield from lines[:SHOWN_ANOMALIES]
+        if more := lines[SHOWN_ANOMALIES:]:
             yield "", f"and {len(more)} more"
     else:
         category = in_words(pb.FailureCategory, incident.failure_category)

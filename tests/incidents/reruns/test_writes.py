@@ -113,6 +113,8 @@ def test_a_loop_that_stopped_half_way_says_which_items_were_sent():
     assert (
         f"POST {API}/orders/11 and 2 more like it, for 3 of 10 items (number 1 to 3: [11, 12, 13])" in hold.description
     )
+    (hold,) = findings(run_of(each, sent[0], inputs_json=json.dumps({"ids": [11, 12]})), text).rerun.holds
+    assert f"POST {API}/orders/11, for item 1 of 2 (11)." in hold.description
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,13 @@ def test_an_id_on_another_kind_of_element_is_a_change():
     assert count_current([new, new, old]) == 2
 
 
+@pytest.mark.parametrize(("tag", "expected"), [("nav", 1), ("p", 2)])
+def test_on_another_record_only_a_new_landmark_is_a_change(tag, expected):
+    old = clicked('<button>Go</button><div id="top"></div>', "/invoices/1?q=Acme")
+    new = clicked(f'<button>Go</button><{tag} id="top"></{tag}>', "/invoices/2?q=Brill")
+    assert count_current([new, old]) == expected
+
+
 @pytest.mark.parametrize(
     ("old", "new"),
     [

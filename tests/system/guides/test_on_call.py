@@ -64,7 +64,7 @@ async def test_a_night_on_call(start, skyvern, model, sqlite_url, tmp_path):
 
     model.script = lambda request: DONE if request.get("tools") else verdict(failure_category="service_error")
     ran(Job(21).by_code(), Job(22).by_code(is_shifted=True))
-    await follow(column)
+    assert (await follow(column)).count('"rows[].amount" holds') == 1
     await push(file.read_text().replace("cells[1]", 'await row.locator(".amount").text_content()'))
 
     safe, held = [Job(15), Job(16)], Job(17)
@@ -73,7 +73,8 @@ async def test_a_night_on_call(start, skyvern, model, sqlite_url, tmp_path):
     await follow(half_way, roll_back)
 
     assert page.not_printed == []
-    assert [request["parameters"] for request in skyvern.sent("POST /v1/run/workflows")] == [job.inputs for job in safe]
+    inputs = [run.request["parameters"] for run in skyvern.runs.values()]
+    assert [inputs.count(job.inputs) for job in (*safe, held)] == [2, 2, 1]
     assert "div#" in file.read_text() and "div#" in str(skyvern.versions[skyvern_id][-1])
     (healed,) = [incident for incident in await account.incidents() if incident.kind == pb.INCIDENT_KIND_FELL_BACK]
     assert healed.state == pb.INCIDENT_STATE_OPEN

@@ -325,7 +325,10 @@ class _Reader:
         numbers = [step.passes[0] + 1 for step in steps]
         runs = ([n for _, n in run] for _, run in groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]))
         ranges = ", ".join(f"{run[0]} to {run[-1]}" if run[1:] else str(run[0]) for run in runs)
-        values = self.redactor.show_data(json.dumps([items[n - 1] for n in numbers], default=str), PHRASE_CHARS)
+        sent = [items[n - 1] for n in numbers]
+        values = self.redactor.show_data(json.dumps(sent if sent[1:] else sent[0], default=str), PHRASE_CHARS)
+        if not sent[1:]:
+            return f", for item {ranges} of {len(items):,} ({escaped(values)})"
         return f", for {len(steps):,} of {plural(len(items), 'item')} (number {self._show(ranges)}: {escaped(values)})"
 
     def _show(self, text: str) -> str:

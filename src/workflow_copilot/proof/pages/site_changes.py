@@ -19,6 +19,7 @@ _CONTROLS = "//a[@href] | //button | //input[not(@type='hidden')] | //select | /
 RECORD = "ancestor::li | ancestor::tr[not(.//table | .//h1 | .//h2 | parent::*[count(tr) < 20]/tr/*/label[@for])]"
 """The rows around an element, but for those of a table that only lays out a page or a form."""
 _FIELD_TAGS = ("input", "select", "textarea")
+_LANDMARKS = ("header", "nav", "main", "aside", "footer")
 _BUTTON_TYPES = ("submit", "button", "reset")
 _WORD_WITH_A_DIGIT = re.compile(r"(?<![\w-])(?=[\w-]*?\d)[\w-]+")
 _FIXED_ADDRESS = re.compile(r"(?!#?$|javascript:)\D+")
@@ -120,6 +121,8 @@ def _traits(root: Any, url: str) -> Iterator[tuple[object, object]]:
     for element in root.xpath("//*[@id][not(ancestor::tr)]"):
         if element.tag not in ("a", "button", *_FIELD_TAGS):  # Those often turn into text where they cannot be used.
             yield ("tag", urlsplit(url)[2:], element.get("id")), element.tag
+            # Another record may get another tag, but none decides what is a landmark. So any query will do.
+            yield ("landmark", element.get("id")), element.tag in _LANDMARKS and element.tag
     for label in root.xpath("//dt | //label | //tr[count(*) = 2][td]/th"):
         for beside in label.xpath("following-sibling::*[1][@id]"):
             yield ("id beside", words_of(label), beside.tag), without_numbers(beside.get("id"))
