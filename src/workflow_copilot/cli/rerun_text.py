@@ -54,7 +54,7 @@ def describe(rerun: pb.Rerun) -> Iterator[str]:
 
 
 def _effect(effect: pb.RunEffect) -> str:
-    times = f", {effect.count:,} times" if effect.count > 1 else ""
+    times = f", {effect.count:,} times in all" if effect.count > 1 else ""
     where = ", ".join(filter(None, [f"block {effect.block_label}" if effect.block_label else "", effect.run_id]))
     return f"{effect.description}{times}" + (f" ({where})" if where else "")
 
