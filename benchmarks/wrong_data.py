@@ -20,7 +20,7 @@ from benchmarks.report import QUICK, Finding
 from benchmarks.rig import Rig
 from tests.support.data_faults import Score, score_of_made_up
 from tests.support.histories import LAYOUTS, Row, completed, cut, invoices, one_record
-from workflow_copilot.incidents.wrong_data import Baseline, profile_of
+from workflow_copilot.runs.anomalies import Baseline, profile_of
 
 TABLES = {
     "vega_datasets": "vega_datasets/_data/*.*",

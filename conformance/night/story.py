@@ -8,7 +8,7 @@ from conformance.night.scene import Scene
 from conformance.night.workflow import SkyvernModel
 from conformance.page_replay.sites import PASSWORD
 from conformance.testbed import expect
-from workflow_copilot.incidents.wrong_data import MIN_RUNS
+from workflow_copilot.runs.anomalies import MIN_RUNS
 from workflow_copilot.store import open_database, organizations
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1 import replay_pb2

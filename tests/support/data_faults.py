@@ -10,7 +10,7 @@ from itertools import combinations, islice
 from typing import Any
 
 from tests.support.histories import LAYOUTS, SIZES, Layout, Row, completed, invoices, one_record
-from workflow_copilot.incidents.wrong_data import Baseline, fingerprint, profile_of
+from workflow_copilot.runs.anomalies import Baseline, fingerprint, profile_of
 
 Fault = Callable[[list[Row]], list[Row]]
 _NUMBER = re.compile(r"\$?-?[\d,]+\.\d+")

@@ -1,7 +1,7 @@
 """Keeps a workflow's incidents in step with its stored runs.
 
-A failed run joins the incident with its cause's fingerprint, or opens one. `resolving` notes which incidents a run
-may resolve or reopen, and `review` decides.
+A run that went wrong joins the incident with its cause's fingerprint, or opens one. Whether a run resolves or reopens
+an incident depends on the workflow's texts. So its transaction only asks for a `review`, which decides afterwards.
 
 An incident's cause and shape changes quote its runs, so the transaction that erases a run clears them. Computing them
 again needs a worker, so it comes afterwards: at once in the call that erased the run, or else in a background loop.
@@ -9,28 +9,18 @@ again needs a worker, so it comes afterwards: at once in the call that erased th
 
 from dataclasses import replace
 
-from workflow_copilot.incidents import causes, fallbacks, resolving, review
-from workflow_copilot.incidents.causes import Cause
 from workflow_copilot.incidents.shape_changes import shape_changes
 from workflow_copilot.resources import Resources
-from workflow_copilot.runs.record import WENT_WRONG
-from workflow_copilot.store import Tx, incidents, outcomes, runs, workflows
+from workflow_copilot.runs import causes
+from workflow_copilot.runs.causes import Cause
+from workflow_copilot.runs.record import WENT_WRONG, has_data, is_real
+from workflow_copilot.store import Tx, incidents, outcomes, reviews, runs, workflows
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.store.event_log import Author
-from workflow_copilot.store.incidents import IncidentRow
-from workflow_copilot.store.outcomes import RunOutcome
+from workflow_copilot.store.incidents import RESOLVED, IncidentRow
+from workflow_copilot.store.outcomes import RunOutcome, is_later
 from workflow_copilot.telemetry import log
-from workflow_copilot.v1.activity_pb2 import Incident, IncidentKind, Run, RunStatus
-
-
-def counts_for_incidents(run: Run) -> bool:
-    """Tell whether a run is a real run of a stored workflow, and not a test."""
-    return bool(run.workflow_id) and not run.copilot_test
-
-
-def has_data(run: Run) -> bool:
-    """Tell whether a run is a real one that completed, so that its data is checked."""
-    return counts_for_incidents(run) and run.status == RunStatus.RUN_STATUS_COMPLETED
+from workflow_copilot.v1.activity_pb2 import Incident, IncidentKind, Run
 
 
 async def find_cause(resources: Resources, organization: str, run: Run) -> Cause | None:
@@ -40,13 +30,13 @@ async def find_cause(resources: Resources, organization: str, run: Run) -> Cause
     Wrong data is found later, in the transaction that stores the run. It ranks below a broken rule, and above a
     fallback.
     """
-    if not counts_for_incidents(run):
+    if not is_real(run):
         return None
     cause = None
     if run.status in WENT_WRONG:
         cause = Cause(await resources.workers.run(causes.fingerprint_of, run), "")
     elif any(block.status in WENT_WRONG for block in run.blocks):
-        cause = await resources.workers.run(fallbacks.cause_of, run)
+        cause = await resources.workers.run(causes.fallback_cause, run)
     if cause is None:
         return None
     if await resources.database.read_committed(
@@ -60,7 +50,7 @@ async def _describe_cause(resources: Resources, organization: str, run: Run) -> 
     """Say in one line why a run failed, with its workflow's secrets redacted."""
     quoted = await resources.database.read(workflows.texts_quoted_by, organization, run)
     texts = [resources.text(organization, text) for text in quoted]
-    return await resources.workers.run(fallbacks.describe_cause, run, texts)
+    return await resources.workers.run(causes.describe_cause, run, texts)
 
 
 async def group(tx: Tx, organization: str, header: Run, cause: Cause | None) -> bool:
@@ -76,12 +66,12 @@ async def group(tx: Tx, organization: str, header: Run, cause: Cause | None) -> 
         incident_id = row.incident.incident_id
         await outcomes.add_outcome(tx, organization, header.workflow_id, incident_id, outcome)
         if (incident_id, outcome) != (old_incident_id, before):
-            is_due = await resolving.note_failure(tx, row, outcome)
+            is_due = await _note_failure(tx, row, outcome)
         if cause.kind == IncidentKind.INCIDENT_KIND_FELL_BACK:
-            is_due |= await resolving.note_good_run(tx, header.workflow_id, outcome, incident_id)
-    elif counts_for_incidents(header) and header.status == RunStatus.RUN_STATUS_COMPLETED:
+            is_due |= await _note_good_run(tx, header.workflow_id, outcome, incident_id)
+    elif has_data(header):
         await outcomes.add_outcome(tx, organization, header.workflow_id, None, outcome)
-        is_due = await resolving.note_good_run(tx, header.workflow_id, outcome)
+        is_due = await _note_good_run(tx, header.workflow_id, outcome)
     if old_incident_id and old_incident_id != incident_id:
         await incidents.forget_failed_run(tx, organization, old_incident_id, header.run_id, Author())
     return is_due
@@ -106,11 +96,41 @@ async def _find_or_open(tx: Tx, organization: str, header: Run, cause: Cause) ->
     return await incidents.create(tx, organization, cause.fingerprint, new)
 
 
-async def follow_up(resources: Resources, organization: str, workflow_id: str, *, needs_review: bool) -> None:
-    """Do what storing a run has left for afterwards. A run that is recorded again may have left an incident."""
-    await rewrite_due(resources, workflow_id)
-    if needs_review:
-        await review.review_due(resources, organization)
+async def _note_failure(tx: Tx, row: IncidentRow, failure: RunOutcome) -> bool:
+    """Add a failure to a locked incident. Returns whether that asked for a review."""
+    incident, failed, is_first = row.incident, row.incident.failed_version, not row.last_time
+    failed.workflow_version = max(failed.workflow_version, failure.version)
+    failed.engine_version = max(failed.engine_version, failure.engine_version)
+    row.last_time = max(row.last_time, failure.end_time)
+    # A person who resolved it spoke also for the failures that had happened by then, and were only synced later.
+    if incident.state == RESOLVED:
+        row.has_failed_again |= (
+            bool(incident.resolving_run_id) or failure.end_time > incident.resolve_time.ToMicroseconds()
+        )
+    await incidents.save(tx, row)
+    # A review that is under way must not resolve it without this failure, so that one is asked for again.
+    if is_due := bool(is_first or row.has_failed_again or incident.chat_id or row.review_due):
+        await incidents.request_review(tx, incident.incident_id)
+    return is_due
+
+
+async def _note_good_run(tx: Tx, workflow_id: str, outcome: RunOutcome, fell_back_in: str | None = None) -> bool:
+    """Ask for a review of each incident that a completed run with right data may resolve. Returns whether there is one.
+
+    `fell_back_in` is the run's own incident, if it fell back.
+    """
+    if fell_back_in:
+        await tx.limit_lock_waits()  # The caller has locked that incident, whatever its place in the order.
+    is_due = False
+    for row in await incidents.lock_open(tx, workflow_id):
+        incident = row.incident
+        if incident.incident_id == fell_back_in or not is_later(outcome.run_version, incident.failed_version):
+            continue
+        since = max(row.last_time, incident.reopen_time.ToMicroseconds())
+        if not await reviews.has_twin(tx, row.organization, outcome.run_id, fell_back_in, since):
+            await incidents.request_review(tx, incident.incident_id)
+            is_due = True
+    return is_due
 
 
 async def rewrite_due(resources: Resources, workflow_id: str | None = None) -> None:

@@ -9,9 +9,9 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from workflow_copilot.incidents import causes, grouping
+from workflow_copilot.incidents import grouping
 from workflow_copilot.resources import Resources
-from workflow_copilot.runs import repository, task_steps
+from workflow_copilot.runs import causes, repository, task_steps
 from workflow_copilot.runs.record import MAX_ID_CHARS, failed_block
 from workflow_copilot.store import Tx, incidents, organizations, outcomes, regrouping, runs, workflows
 from workflow_copilot.store.database import is_outage

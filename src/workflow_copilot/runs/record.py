@@ -189,3 +189,13 @@ def _copy(run: Run, without: Sequence[str] = ()) -> Run:
     for name in without:
         copy.ClearField(name)  # type: ignore[arg-type]
     return copy
+
+
+def is_real(run: Run) -> bool:
+    """Tell whether a run is a real run of a stored workflow, and not a test. Only those count for incidents."""
+    return bool(run.workflow_id) and not run.copilot_test
+
+
+def has_data(run: Run) -> bool:
+    """Tell whether a run is a real one that completed, so that its data is checked."""
+    return is_real(run) and run.status == RunStatus.RUN_STATUS_COMPLETED

@@ -6,15 +6,14 @@ from dataclasses import replace
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import ServiceError, invalid, not_found
 from workflow_copilot.incidents import grouping
-from workflow_copilot.incidents.broken_rules import BrokenRules
-from workflow_copilot.incidents.causes import Cause
-from workflow_copilot.incidents.data_checks.judging import DataCheck, NeedsWorker, packed_profile
+from workflow_copilot.incidents.storing import store_run
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs import task_steps
+from workflow_copilot.runs.anomalies import profile_of
 from workflow_copilot.runs.fetch import fetch_run
-from workflow_copilot.runs.record import ENDED, MAX_ID_CHARS, PackedRun, pack, shrink
+from workflow_copilot.runs.record import ENDED, MAX_ID_CHARS, PackedRun, has_data, pack, shrink
 from workflow_copilot.skyvern.task_v2 import TASK_V2
-from workflow_copilot.store import Tx, deletion, jobs, runs, workflows
+from workflow_copilot.store import Tx, deletion, runs, workflows
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.paging import PageRequest
 from workflow_copilot.store.runs import RunFilter as RunFilter
@@ -27,7 +26,7 @@ async def record(resources: Resources, organization: Organization, run: Run) -> 
     if not run.run_id:
         raise invalid("run.run_id", "is required")
     run, packed = await prepare(resources, organization, run)
-    await _put(resources, organization, run, packed, fetched=False)
+    await store_run(resources, organization, run, packed, fetched=False)
 
 
 async def store_fetched(
@@ -42,7 +41,7 @@ async def store_fetched(
     except ServiceError:  # Few runs need this, so the others are spared a call to a worker.
         run = await resources.workers.run(shrink, run, resources.settings.max_run_bytes)
         run, packed = await prepare(resources, organization, run, shortened=run.shortened)
-    await _put(resources, organization, run, packed, fetched=True, after=after)
+    await store_run(resources, organization, run, packed, fetched=True, after=after)
 
 
 async def get(resources: Resources, organization: Organization, run_id: str) -> Run:
@@ -113,7 +112,9 @@ async def prepare(
 
 def _pack(run: Run, max_bytes: int, shortened: bool) -> PackedRun:
     packed = pack(run, max_bytes, shortened=shortened)
-    return replace(packed, profile=packed_profile(run, packed.header)) if grouping.has_data(run) else packed
+    if not has_data(run):
+        return packed
+    return replace(packed, profile=profile_of(run, packed.header.fell_back_block_labels).to_bytes())
 
 
 def _pack_and_look(run: Run, max_bytes: int, shortened: bool) -> tuple[PackedRun, bool]:
@@ -124,66 +125,3 @@ async def _texts_of(tx: Tx, organization: str, run: Run) -> tuple[str | None, se
     """Read the text that ran or, if that is not known, the texts that stand in for it."""
     ran = await workflows.text_that_ran(tx, organization, run) if run.workflow_id else None
     return ran, await workflows.texts_quoted_by(tx, organization, run) if ran is None else set()
-
-
-async def _put(
-    resources: Resources,
-    organization: Organization,
-    run: Run,
-    packed: PackedRun,
-    *,
-    fetched: bool,
-    after: asyncio.Event | None = None,
-) -> None:
-    cause = await grouping.find_cause(resources, organization.name, run)
-    check = None if packed.profile is None else DataCheck(resources, organization.name, run, packed.profile)
-    rules = BrokenRules(resources, organization.name, run)
-    if after:
-        await after.wait()
-    while True:
-        try:
-            needs_review = await resources.database.write(_store, organization, packed, cause, check, rules, fetched)
-            break
-        except NeedsWorker as needs:
-            await needs.work()
-    if run.workflow_id and not fetched:  # A sync reviews once, when it ends.
-        await grouping.follow_up(resources, organization.name, run.workflow_id, needs_review=needs_review)
-
-
-async def _store(
-    tx: Tx,
-    organization: Organization,
-    packed: PackedRun,
-    cause: Cause | None,
-    check: DataCheck | None,
-    rules: BrokenRules,
-    fetched: bool,
-) -> bool:
-    """Store a run and update its incident in one transaction, so that the run is counted exactly once.
-
-    Returns whether an incident is due for a review.
-    """
-    needs_review = False
-    header = packed.header
-    if grouping.counts_for_incidents(header):
-        has_rules = await workflows.lock_for_run(tx, organization.name, header.workflow_id)
-        if has_rules and grouping.has_data(header):
-            cause = rules.cause() or cause
-    if await runs.put(
-        tx,
-        organization.name,
-        header,
-        packed.body,
-        packed.content_hash,
-        packed.kind,
-        to_backfill=header.status in ENDED and not header.copilot_test,
-        fetched=fetched,
-    ):
-        if check and not (cause and cause.anomalies):  # A broken rule says more than a comparison could.
-            cause = await check.judge(tx) or cause
-        needs_review = await grouping.group(tx, organization.name, header, cause)
-        if check:
-            await check.record(tx, cause)
-    if cause and not fetched and organization.draft_fixes:  # A sync schedules this itself, when it ends.
-        await jobs.schedule(tx, jobs.Job(organization.name, "explain"))
-    return needs_review

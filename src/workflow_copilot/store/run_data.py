@@ -1,14 +1,16 @@
-"""What is known of the data of each real run that completed: its profile, and what is wrong with it."""
+"""Stores the profile and the anomalies of each real run that completed, and the baselines that sum up the profiles."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from workflow_copilot.store import baselines
 from workflow_copilot.store.database import Tx
 from workflow_copilot.v1.activity_pb2 import Anomaly, Run
 
 RIGHT_RUNS, WRONG_RUNS, ACCEPTED_RUNS = 100, 10, 10
 """How many of the latest runs of each sort make up a workflow's history."""
+KEPT_VERSIONS = 3
+"""How many versions of a workflow keep their baselines."""
 
 _THIS_RUN = "organization = $1 AND run_id = $2"
 
@@ -24,6 +26,18 @@ class PastRun:
     accepted: bool
     profile: bytes | None = field(compare=False)
     """It is None for a run that was stored before there were profiles."""
+
+
+@dataclass(frozen=True)
+class BaselineRow:
+    """What is usual for the runs of one version of a workflow."""
+
+    body: bytes
+    """A serialized Baseline."""
+    edited: dict[str, int]
+    """For each block that was edited, in how many more runs its data may change."""
+    last_time: int
+    """When the latest run that it has seen ended."""
 
 
 async def add(
@@ -88,10 +102,38 @@ async def accept(tx: Tx, workflow_id: str, incident_id: str) -> None:
              WHERE (organization, run_id) IN (SELECT organization, run_id FROM run_outcomes WHERE incident_id = $1)"""
     await tx.run(sql, incident_id)
     await tx.run("UPDATE run_outcomes SET incident_id = NULL WHERE incident_id = $1", incident_id)
-    await baselines.delete(tx, workflow_id)
+    await delete_baselines(tx, workflow_id)
 
 
 async def forget(tx: Tx, organization: str, run_id: str) -> None:
     """Erase what is known of a run's data, and the baselines that may have learned from it."""
     if row := await tx.one(f"DELETE FROM run_data WHERE {_THIS_RUN} RETURNING workflow_id", organization, run_id):
-        await baselines.delete(tx, row["workflow_id"])
+        await delete_baselines(tx, row["workflow_id"])
+
+
+# Baselines. A caller that adds or updates one holds the workflow's lock.
+
+
+async def find_baseline(tx: Tx, workflow_id: str, version: str) -> BaselineRow | None:
+    row = await tx.one("SELECT * FROM baselines WHERE workflow_id = $1 AND version = $2", workflow_id, version)
+    return BaselineRow(row["body"], json.loads(row["edited"]), row["last_time"]) if row else None
+
+
+async def add_baseline(tx: Tx, organization: str, workflow_id: str, version: str, row: BaselineRow) -> None:
+    """Store a version's baseline, and delete those of the versions that have not run for longest."""
+    sql = """DELETE FROM baselines WHERE workflow_id = $1 AND version NOT IN
+                 (SELECT version FROM baselines WHERE workflow_id = $1 ORDER BY last_time DESC LIMIT $2)"""
+    await tx.run(sql, workflow_id, KEPT_VERSIONS - 1)
+    sql = """INSERT INTO baselines (workflow_id, version, body, edited, last_time, organization)
+             VALUES ($1, $2, $3, $4, $5, $6)"""
+    await tx.run(sql, workflow_id, version, row.body, json.dumps(row.edited), row.last_time, organization)
+
+
+async def update_baseline(tx: Tx, workflow_id: str, version: str, row: BaselineRow) -> None:
+    """Replace a baseline. One that was deleted meanwhile, along with a run, stays deleted."""
+    sql = "UPDATE baselines SET body = $3, edited = $4, last_time = $5 WHERE workflow_id = $1 AND version = $2"
+    await tx.run(sql, workflow_id, version, row.body, json.dumps(row.edited), row.last_time)
+
+
+async def delete_baselines(tx: Tx, workflow_id: str) -> None:
+    await tx.run("DELETE FROM baselines WHERE workflow_id = $1", workflow_id)

@@ -9,8 +9,8 @@ from tests.support.ledger import TEXT, USUAL_RUNS, Ledger, emptied, invoices, re
 from tests.support.lock_order import out_of_order, watch_locks
 from tests.support.runs import ran
 from tests.support.skyvern import Reading, ago, entry
-from workflow_copilot.incidents.wrong_data import Baseline
 from workflow_copilot.runs import repository
+from workflow_copilot.runs.anomalies import Baseline
 from workflow_copilot.store import organizations, runs
 from workflow_copilot.store.paging import LAST
 from workflow_copilot.v1 import activity_pb2 as pb

@@ -12,7 +12,7 @@ from tests.support.runs import verdict
 from tests.support.skyvern import Reading, ago, entry
 from tests.support.terminal import piped
 from tests.support.turns import DONE, call
-from workflow_copilot.incidents.wrong_data import MIN_RUNS
+from workflow_copilot.runs.anomalies import MIN_RUNS
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.workflow import load
 

@@ -4,11 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from workflow_copilot.incidents.data_checks.versions import Intent, Successor, successors
-from workflow_copilot.incidents.wrong_data import Baseline, Profile, profile_of
 from workflow_copilot.resources import Resources
+from workflow_copilot.runs.anomalies import Baseline, Profile, profile_of
 from workflow_copilot.store import Tx, run_data, runs, workflows
-from workflow_copilot.store.baselines import BaselineRow
-from workflow_copilot.store.run_data import RIGHT_RUNS, PastRun
+from workflow_copilot.store.run_data import RIGHT_RUNS, BaselineRow, PastRun
 from workflow_copilot.telemetry import log
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workers.pool import CapExceeded, WorkerDied

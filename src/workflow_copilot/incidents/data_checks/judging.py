@@ -8,15 +8,15 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from workflow_copilot.incidents import grouping
-from workflow_copilot.incidents.causes import Cause
 from workflow_copilot.incidents.data_checks import history
-from workflow_copilot.incidents.wrong_data import Baseline, Deviation, Profile, describe, fingerprint, profile_of
 from workflow_copilot.resources import Resources
+from workflow_copilot.runs.anomalies import Baseline, Deviation, Profile, describe, fingerprint
+from workflow_copilot.runs.causes import Cause
 from workflow_copilot.runs.redaction import RunRedactor
-from workflow_copilot.store import Tx, baselines, run_data, workflows
-from workflow_copilot.store.baselines import BaselineRow
+from workflow_copilot.store import Tx, run_data, workflows
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.store.paging import LAST
+from workflow_copilot.store.run_data import BaselineRow
 from workflow_copilot.v1.activity_pb2 import Anomaly, IncidentKind, Run
 from workflow_copilot.workflow.text import WorkflowText, redactor_for
 from workflow_copilot.workflow.wording import quote
@@ -27,11 +27,6 @@ class NeedsWorker(Exception):
 
     def __init__(self, work: Callable[[], Awaitable[None]]) -> None:
         self.work = work
-
-
-def packed_profile(run: Run, header: Run) -> bytes:
-    """Profile a run for a DataCheck. This runs in workers."""
-    return profile_of(run, header.fell_back_block_labels).to_bytes()
 
 
 class DataCheck:
@@ -48,7 +43,7 @@ class DataCheck:
     async def judge(self, tx: Tx) -> Cause | None:
         """Return what is wrong with the run's data, if anything. May raise NeedsWorker."""
         workflow_id, time = self._run.workflow_id, self._end_time()
-        stored = await baselines.find(tx, workflow_id, self._version)
+        stored = await run_data.find_baseline(tx, workflow_id, self._version)
         # A run that comes long after its time is compared with those before it, and not with what is usual now.
         is_late = (not stored or time < stored.last_time) and await run_data.is_mostly_after(tx, workflow_id, time)
         row = stored if stored and not is_late else await self._built_baseline(tx, time if is_late else LAST)
@@ -72,11 +67,11 @@ class DataCheck:
         edited = row.edited if is_wrong else history.edited_after(row.edited, self._profile)
         row = BaselineRow(baseline.to_bytes(), edited, max(time, row.last_time))
         if is_late:
-            await baselines.delete(tx, workflow_id)  # The next one has this run in its place.
+            await run_data.delete_baselines(tx, workflow_id)  # The next one has this run in its place.
         elif stored:
-            await baselines.update(tx, workflow_id, self._version, row)
+            await run_data.update_baseline(tx, workflow_id, self._version, row)
         else:
-            await baselines.add(tx, self._organization, workflow_id, self._version, row)
+            await run_data.add_baseline(tx, self._organization, workflow_id, self._version, row)
         return self._cause if is_wrong else None
 
     async def record(self, tx: Tx, cause: Cause | None) -> None:

@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Literal
 
-from workflow_copilot.browser.locators import BUILDERS, Locator, Part
 from workflow_copilot.browser.playback.scripts import only_reads
+from workflow_copilot.browser.static_locators import BUILDERS, Locator, Part
 from workflow_copilot.workflow.model.code import syntax
 from workflow_copilot.workflow.model.code.page.api import members
 from workflow_copilot.workflow.model.code.page.flow import flow_of

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from workflow_copilot.browser.chain import STAMP, Action, Chain, RecordedPage, unpack
 from workflow_copilot.browser.dom import Element, by_stamp, parse
-from workflow_copilot.browser.locators import BY_SELECTOR, find
+from workflow_copilot.browser.static_locators import BY_SELECTOR, find
 from workflow_copilot.browser.submissions import form_of, is_field, submissions, what_submits
 from workflow_copilot.incidents.reruns.page_code import FUNCTIONS, Act, read_code
 from workflow_copilot.workflow.model.code.page.values import HOLE

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
-from workflow_copilot.incidents.causes import fingerprint_of
 from workflow_copilot.proof.replay.judging import StoredRun
+from workflow_copilot.runs.causes import fingerprint_of
 from workflow_copilot.runs.fallbacks import code_that_fell_back
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
 from workflow_copilot.workflow import WorkflowText

@@ -3,11 +3,11 @@
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
-from workflow_copilot.incidents import wrong_data
 from workflow_copilot.proof.replay.claims import Claim
 from workflow_copilot.proof.replay.trials import Baseline, Trial
 from workflow_copilot.proof.report import BROKEN, CHANGED, FIXED, SAME, UNKNOWN
 from workflow_copilot.resources import Resources
+from workflow_copilot.runs import anomalies
 from workflow_copilot.store import outcomes, runs
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run, RunStatus
 from workflow_copilot.v1.replay_pb2 import RunReplay
@@ -51,9 +51,9 @@ async def usual_data(resources: Resources, organization: str, workflow_id: str) 
 
 
 def _learn(bodies: Sequence[bytes]) -> bytes:
-    good_runs = wrong_data.Baseline()
+    good_runs = anomalies.Baseline()
     for body in bodies:
-        good_runs.learn(wrong_data.profile_of(Run.FromString(body)))
+        good_runs.learn(anomalies.profile_of(Run.FromString(body)))
     return good_runs.to_bytes()
 
 
@@ -61,8 +61,8 @@ def is_like_good_runs(usual: bytes, wrong: Run, other: Run, labels: Collection[s
     """Tell whether the data of the blocks with these labels stands out in the run `wrong`, and does not in `other`."""
 
     def stands_out(run: Run) -> bool:
-        good_runs = wrong_data.Baseline.from_bytes(usual)
-        profile = wrong_data.profile_of(run, run.fell_back_block_labels).renamed({label: label for label in labels})
+        good_runs = anomalies.Baseline.from_bytes(usual)
+        profile = anomalies.profile_of(run, run.fell_back_block_labels).renamed({label: label for label in labels})
         # An alarm takes strong evidence, but a doubt is enough to deny a proof.
         return bool(good_runs.observe(profile)) or good_runs.doubts
 

@@ -1,7 +1,7 @@
 """Computes the fingerprint that groups failed runs into incidents, and a one-line cause. This runs in workers.
 
 Stored incidents hold fingerprints. So a change to how they are made needs a new GROUPING_VERSION, by which
-`regrouping` finds the incidents to group again.
+`incidents.regrouping` finds the incidents to group again.
 """
 
 import hashlib
@@ -10,10 +10,11 @@ import re
 from dataclasses import dataclass
 from itertools import islice
 
-from workflow_copilot.incidents.gists import gist
-from workflow_copilot.runs.record import failed_block, status_name
+from workflow_copilot.runs.fallbacks import code_that_fell_back
+from workflow_copilot.runs.gists import gist
+from workflow_copilot.runs.record import MAX_ID_CHARS, failed_block, status_name
 from workflow_copilot.runs.redaction import RunRedactor
-from workflow_copilot.text import one_line
+from workflow_copilot.text import clip, one_line
 from workflow_copilot.v1.activity_pb2 import Anomaly, BlockRun, IncidentKind, Run, RunStatus
 from workflow_copilot.workflow.model.fallbacks import MODEL_DRIVEN_TYPES
 from workflow_copilot.workflow.secrets.redact import parse
@@ -32,7 +33,7 @@ _BLOCKS_WITH_EXACT_ERRORS = ("code", "http_request")
 
 @dataclass(frozen=True)
 class Cause:
-    """The reason that a run failed."""
+    """The reason that a run belongs in an incident."""
 
     fingerprint: str
     """The key of the run's incident within its workflow."""
@@ -61,12 +62,20 @@ def fingerprint_of(run: Run, block: BlockRun | None = None) -> str:
     return f"{GROUPING_VERSION}:{hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]}"
 
 
-def describe_cause(run: Run, workflows: list[WorkflowText], block: BlockRun | None = None) -> str:
+def fallback_cause(run: Run) -> Cause | None:
+    """Group a completed run by the error of the first code that fell back, if any did. The text is left empty."""
+    for code in code_that_fell_back(run):
+        fingerprint = f"fallback:{fingerprint_of(run, code)}"
+        return Cause(fingerprint, "", IncidentKind.INCIDENT_KIND_FELL_BACK, clip(code.label, MAX_ID_CHARS))
+    return None
+
+
+def describe_cause(run: Run, workflows: list[WorkflowText]) -> str:
     """Put a run's failure in one line, with "#" for ids, numbers and addresses.
 
-    `workflows` give the secrets to redact.
+    For a run that fell back, the failure is that of its code. `workflows` give the secrets to redact.
     """
-    block = block or failed_block(run) or BlockRun()
+    block = next(iter(code_that_fell_back(run)), None) or failed_block(run) or BlockRun()
     shown = RunRedactor.of_whole_run(run, redactor_for(workflows)).show(block.failure_reason or run.error, READ_CHARS)
     return one_line(_gist_of(run, block, shown), SHOWN_CHARS) or status_name(run.status).replace("_", " ")
 

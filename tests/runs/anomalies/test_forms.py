@@ -1,6 +1,6 @@
 import pytest
 
-from workflow_copilot.incidents.wrong_data.forms import Form, form_of, mask_of, number_in, read_dates
+from workflow_copilot.runs.anomalies.forms import Form, form_of, mask_of, number_in, read_dates
 
 
 def form(text: str) -> Form:

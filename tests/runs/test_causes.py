@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.runs import ran, run_of
-from workflow_copilot.incidents.causes import Cause, describe_cause, fingerprint_of
+from workflow_copilot.runs.causes import Cause, describe_cause, fingerprint_of
 from workflow_copilot.workflow import WorkflowText
 
 CODE = "Failed to execute code block. Reason: "

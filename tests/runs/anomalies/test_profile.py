@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.histories import block, completed, invoices, task
-from workflow_copilot.incidents.wrong_data import Baseline, Profile, describe, profile_of
+from workflow_copilot.runs.anomalies import Baseline, Profile, describe, profile_of
 from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run
 

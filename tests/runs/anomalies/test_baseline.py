@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.data_faults import score_of_made_up
 from tests.support.histories import LAYOUTS, Row, block, completed, in_a_loop, saved_file, task
-from workflow_copilot.incidents.wrong_data import MIN_RUNS, Baseline, Deviation, fingerprint, profile_of
+from workflow_copilot.runs.anomalies import MIN_RUNS, Baseline, Deviation, fingerprint, profile_of
 from workflow_copilot.v1.activity_pb2 import AnomalyKind, Run, RunStatus
 
 FAILED = RunStatus.RUN_STATUS_FAILED

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from tests.support.histories import Row, block, completed, task
-from workflow_copilot.incidents.wrong_data import Baseline, describe, profile_of
+from workflow_copilot.runs.anomalies import Baseline, describe, profile_of
 from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.v1.activity_pb2 import Anomaly, BlockRun, RunStatus
 

@@ -111,5 +111,5 @@ async def test_a_faulty_rule_spoils_neither_the_run_nor_the_other_rules(service,
 
 async def test_a_workflow_without_rules_checks_none(service, monkeypatch):
     workflow_id = await with_rules(service, "cases: [{name: it always works}]")
-    monkeypatch.setattr("workflow_copilot.incidents.broken_rules.check_run", None)
+    monkeypatch.setattr("workflow_copilot.incidents.data_checks.rules.check_run", None)
     assert not await anomalies_of(service, workflow_id, run_with(-1))

@@ -1,6 +1,6 @@
 import pytest
 
-from workflow_copilot.incidents.wrong_data.chances import Moments, chance_of_count
+from workflow_copilot.runs.anomalies.chances import Moments, chance_of_count
 
 
 def test_counts_of_values_that_are_independent_and_of_values_that_are_all_alike() -> None:

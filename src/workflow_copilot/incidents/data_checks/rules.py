@@ -3,10 +3,10 @@
 import hashlib
 from dataclasses import dataclass
 
-from workflow_copilot.incidents.causes import SHOWN_CHARS, Cause
 from workflow_copilot.incidents.data_checks.judging import NeedsWorker
 from workflow_copilot.proof.rules.stored import check_run
 from workflow_copilot.resources import Resources
+from workflow_copilot.runs.causes import SHOWN_CHARS, Cause
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.activity_pb2 import Anomaly, IncidentKind, Run
 
