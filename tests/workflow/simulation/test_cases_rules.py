@@ -32,7 +32,9 @@ def checked(that, case, after="read_invoices", text=INVOICES):
         (NONE_NEGATIVE, [{"amount": 5}, {"amount": -1}], False, ""),
         (NONE_NEGATIVE, [{"total": 5}], False, 'the data has no field "amount"'),
         (NONE_NEGATIVE, None, False, "it cannot be worked out for null"),
-        (NONE_NEGATIVE, [{"amount": "N/A"}], False, "it cannot be worked out for text and a number"),
+        (NONE_NEGATIVE, [{"amount": "N/A"}], False, "it cannot be worked out for text and a number; a number that is"),
+        (f"{ROWS}.length > 0", [], False, 'the data has no field "length"; to count, write `| length`'),
+        (f"not {ROWS} | rejectattr('amount', 'gt', 0)", [{"amount": 5}, {"amount": 0}], False, ""),
         (f"{ROWS}[0].amount is not none", [{}], False, 'the data has no field "amount"'),
         (f"{ROWS}[0].amount != 0", [{}], False, 'the data has no field "amount"'),
         (f"{ROWS}[0].amount > 0", [], False, 'the data has no item "0"'),
@@ -84,6 +86,19 @@ def test_a_block_that_fails_or_never_runs_is_not_checked_and_an_unknown_one_is_u
         ("<= most", "<= mots", 7, 'did you mean "most"?'),
         ("<= most", "<=", 7, "not a Jinja expression"),
         ("<= most", "| lenght", 7, 'did you mean "length"?'),
+        ("<= most", "<= len(most)", 7, "in place of a function"),
+        ("<= most", "<= mots | round(2)", 7, 'did you mean "most"?'),
+        ("<= most", "and all(x for x in most)", 7, "to check every row"),
+        ("<= most", "| all", 7, 'no filter "all"; to check every row'),
+        ("<= most", "&& most", 7, "write `and`"),
+        ("<= most", "= most", 7, "compare with `==`"),
+        ("<= most", "!= null", 7, "write `none`"),
+        ("<= most", "and mots != 'null && len(x)'", 7, 'did you mean "most"?'),
+        ("<= most", "is not empty", 7, "`rows | length > 0`"),
+        ("<= most", "| select('match', '^A')", 7, 'no test "match"; Jinja has no regular expressions'),
+        ("<= most", "| selectattr('a', 'equals', 1)", 7, 'no test "equals"'),
+        ("<= most", "| map('flaot')", 7, 'did you mean "float"?'),
+        ("that: 0 <", "that: 'A' in ", 7, "write `that: >`"),
         ("<= most", "}} and {{ most", 7, "with no {{ }}"),
         ("that: 0 <", "that: true # ", 7, "must be an expression"),
         ("that: 0 <", "that: # ", 7, "must be an expression"),
@@ -104,6 +119,11 @@ def test_a_mistake_has_its_line(old, new, line, words):
         for node in list_rules(RULES.replace(old, new), LIMITS).values():
             read_rule(node, WorkflowText(INVOICES).workflow)
     assert (raised.value.line, words in raised.value.message) == (line, True), raised.value
+
+
+@pytest.mark.parametrize("named", ["select('odd')", "selectattr('match')", "rejectattr('a', '==', 1)", "map('int')"])
+def test_a_test_or_filter_that_exists_may_be_named(named):
+    assert len(readable_rules(RULES.replace("<= most", f"| {named}"), LIMITS)) == 2
 
 
 @pytest.mark.parametrize("written", [str, lambda text: json.dumps(load(text), indent=1)], ids=["YAML", "JSON"])

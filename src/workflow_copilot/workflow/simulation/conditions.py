@@ -98,10 +98,13 @@ def _fault(error: Exception, expression: str) -> str:
         if found and found[1]:
             return f"{quote(found[1])} has no value at that point"
         if found and found[2] and found[2] in expression:
-            return f"the data has no {'item' if 'no element' in found[0] else 'field'} {quote(found[2])}"
+            hint = "; to count, write `| length`" if found[2] in ("length", "size") else ""
+            return f"the data has no {'item' if 'no element' in found[0] else 'field'} {quote(found[2])}{hint}"
         return "the data lacks a field or an item that it reads"
     if isinstance(error, SecurityError):
         return "it does what a rule may not, such as to change a value"
     if isinstance(error, TypeError) and (types := _TYPES.findall(str(error))):
-        return f"it cannot be worked out for {' and '.join(_TYPE_NAMES.get(name, 'a number') for name in types[:2])}"
+        names = [_TYPE_NAMES.get(name, "a number") for name in types[:2]]
+        hint = "; a number that is written as text needs `float`" if {*names} == {"text", "a number"} else ""
+        return f"it cannot be worked out for {' and '.join(names)}{hint}"
     return f"it cannot be worked out for this data ({type(error).__name__})"

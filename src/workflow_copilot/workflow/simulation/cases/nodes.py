@@ -18,7 +18,7 @@ from .scalars import CasesSource, settled
 LISTS = ("cases", "always")
 NO_BRACES = "write a rule's expression alone, with no {{ }} or {% %} around it or in it"
 
-_BRACES_IN_A_RULE = re.compile(r"\bthat:\s*\{[{%]")
+_START_OF_A_RULE = re.compile(r"(?:^\s*|[-{,]\s*)that:\s*(?P<braces>\{[{%])?")
 
 
 class CaseError(ValueError):
@@ -128,8 +128,11 @@ def read_document(text: str, limits: Limits) -> Node:
     try:
         source = CasesSource(text, limits)
     except SourceError as error:
-        has_braces = _BRACES_IN_A_RULE.search("".join(text.splitlines()[error.line - 1 : error.line]))
-        raise CaseError(error.line, error.column, "", NO_BRACES if has_braces else error.message) from None
+        line = "".join(text.splitlines()[error.line - 1 : error.line])
+        message = error.message
+        if rule := _START_OF_A_RULE.search(line):
+            message = NO_BRACES if rule["braces"] else f"{message}; write `that: >` and the expression on the next line"
+        raise CaseError(error.line, error.column, "", message) from None
     for _, key, earlier, later in source.repeated_keys:
         message = (
             f"{quote(key)} is also on line {source.lines.position(earlier.key_start)[0]}, and only one would count"

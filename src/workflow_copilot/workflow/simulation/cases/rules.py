@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -13,6 +14,7 @@ from ...model.analysis import Analysis, Timing
 from ...model.parts import Block, Workflow
 from ...model.references import renamed_in_expression
 from ...wording import advice, nearest, quote
+from .habits import hint_for
 from .nodes import NO_BRACES, CaseError, Node, read_lists
 
 RULE_KEYS = ("name", "description", "after", "that")
@@ -21,6 +23,8 @@ MAX_NAME_CHARS = 200
 MAX_EXPRESSION_CHARS = 2000
 
 _KEY = re.compile(r"""always["']?\s*:""")
+_NAMED_TEST = re.compile(r"""\|\s*(?:select|reject)(?:attr\(\s*[^,()]+,|\()\s*["'](?P<name>[^\W\d]\w*)["']\s*[,)]""")
+_NAMED_FILTER = re.compile(r"""\|\s*map\(\s*["'](?P<name>[^\W\d]\w*)["']\s*[,)]""")
 
 
 @dataclass(frozen=True)
@@ -57,14 +61,15 @@ class Rule:
                 "after",
                 f"the workflow has no block {quote(self.after)}{advice(nearest(self.after, labels), labels)}",
             )
-        faults = (_why_never_defined(name, block, workflow) for name in self.names)
+        faults = (_why_never_defined(name, self.that, block, workflow) for name in self.names)
         return next((("that", fault) for fault in faults if fault), None)
 
 
-def _why_never_defined(name: str, after: Block | None, workflow: Analysis) -> str:
+def _why_never_defined(name: str, expression: str, after: Block | None, workflow: Analysis) -> str:
     if not workflow.defines(name):
         known = [*(f"{label}_output" for label in workflow.by_label), *workflow.by_key, *sorted(LOOP_VARIABLES)]
-        return f"{quote(name)} is neither a parameter nor a block's output{advice(nearest(name, known), known)}"
+        hint = hint_for(expression) or advice(nearest(name, known), known)
+        return f"{quote(name)} is neither a parameter nor a block's output{hint}"
     if name in LOOP_VARIABLES and not (after and after.loops):
         return f"{quote(name)} has a value only in a loop, so `after` must name a block inside one"
     producer = workflow.producer_of(name)
@@ -130,6 +135,20 @@ def _expression(node: Node) -> str:
     problem = templates.syntax_error(f"{{{{ {expression} }}}}") or templates.syntax_error(f"{{{{ ({expression}) }}}}")
     if expression.startswith("{{") or (problem and templates.has_template(expression)):
         node.refuse(NO_BRACES)
-    if problem:
-        node.refuse(f"this is not a Jinja expression: {problem.replace('print statement', 'the expression')}")
+    for written in (expression, *_named_in_filters(expression)):
+        if problem := problem or templates.syntax_error(f"{{{{ {written} }}}}"):
+            if hint := hint_for(written):
+                problem = problem.partition("; did you mean")[0] + hint
+            node.refuse(f"this is not a Jinja expression: {problem.replace('print statement', 'the expression')}")
     return expression
+
+
+def _named_in_filters(expression: str) -> Iterator[str]:
+    """Write out each test or filter that is named by a text, as in `select('odd')`.
+
+    Jinja looks those up only when it has a row for them, so a wrong name would break the rule in every real run.
+    """
+    for found in _NAMED_TEST.finditer(expression):
+        yield f"value is {found['name']}"
+    for found in _NAMED_FILTER.finditer(expression):
+        yield f"value | {found['name']}"
