@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from workflow_copilot.errors import invalid, too_large
 from workflow_copilot.json_input import parse_object, read_object
 from workflow_copilot.runs.fallbacks import code_that_fell_back
-from workflow_copilot.runs.shapes import kind_of
+from workflow_copilot.runs.shapes import Parser, kind_of
 from workflow_copilot.skyvern import page
 from workflow_copilot.skyvern.run_json import MAX_ACTIONS, MAX_PASSWORD_CHARS, MAX_PASSWORDS
 from workflow_copilot.text import clip
 from workflow_copilot.v1.activity_pb2 import BlockRun, PageAction, Run, RunStatus
+from workflow_copilot.workflow.secrets.redact import parse
 
 WENT_WRONG = frozenset({RunStatus.RUN_STATUS_FAILED, RunStatus.RUN_STATUS_TERMINATED, RunStatus.RUN_STATUS_TIMED_OUT})
 ENDED = WENT_WRONG | {RunStatus.RUN_STATUS_COMPLETED, RunStatus.RUN_STATUS_CANCELLED}
@@ -120,10 +121,11 @@ def _check_name(field: str, name: str, max_chars: int) -> None:
 def _check_execution(field: str, execution: Run | BlockRun) -> None:
     if execution.status not in _STATUS_NAMES:
         raise invalid(f"{field}.status", f"is {execution.status}, which is not a RunStatus")
-    if len(execution.error_codes) > MAX_CODES:
-        raise too_large(f"{field}.error_codes", len(execution.error_codes), MAX_CODES, "entries")
-    for code in execution.error_codes:
-        _check_name(f"{field}.error_codes", code, MAX_CODE_CHARS)
+    if codes := execution.error_codes:  # Even an empty repeated field is slow to iterate.
+        if len(codes) > MAX_CODES:
+            raise too_large(f"{field}.error_codes", len(codes), MAX_CODES, "entries")
+        for code in codes:
+            _check_name(f"{field}.error_codes", code, MAX_CODE_CHARS)
     for name in ("start_time", "end_time"):
         if execution.HasField(name):
             time = getattr(execution, name)
@@ -131,7 +133,7 @@ def _check_execution(field: str, execution: Run | BlockRun) -> None:
                 raise invalid(f"{field}.{name}", "is not a time between the years 1 and 9999")
 
 
-def pack(given: Run, max_bytes: int, *, shortened: bool = False) -> PackedRun:
+def pack(given: Run, max_bytes: int, *, shortened: bool = False, parse: Parser = parse) -> PackedRun:
     """Validate a run and prepare it for storage: fill in its computed fields, and build its header and hashes."""
     run = _copy(given, without=_OUTPUT_ONLY)
     run.DiscardUnknownFields()
@@ -149,7 +151,7 @@ def pack(given: Run, max_bytes: int, *, shortened: bool = False) -> PackedRun:
     header.webhook_error = clip(run.webhook_error, LISTED_CHARS)
     header.shortened = shortened or (header.goal, header.webhook_error) != (run.goal, run.webhook_error)
     # Protobuf does not free the memory of cleared fields, so the header is copied again.
-    return PackedRun(_copy(header), run.SerializeToString(), content_hash, kind_of(run))
+    return PackedRun(_copy(header), run.SerializeToString(), content_hash, kind_of(run, parse))
 
 
 def shrink(run: Run, max_bytes: int) -> Run:

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import replace
+from functools import cache
 
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import ServiceError, invalid, not_found
@@ -19,6 +20,7 @@ from workflow_copilot.store.paging import PageRequest
 from workflow_copilot.store.runs import RunFilter as RunFilter
 from workflow_copilot.store.runs import StoredRun
 from workflow_copilot.v1.activity_pb2 import Run
+from workflow_copilot.workflow.secrets.redact import parse
 
 
 async def record(resources: Resources, organization: Organization, run: Run) -> None:
@@ -111,10 +113,11 @@ async def prepare(
 
 
 def _pack(run: Run, max_bytes: int, shortened: bool) -> PackedRun:
-    packed = pack(run, max_bytes, shortened=shortened)
+    parse_once = cache(parse)
+    packed = pack(run, max_bytes, shortened=shortened, parse=parse_once)
     if not has_data(run):
         return packed
-    return replace(packed, profile=profile_of(run, packed.header.fell_back_block_labels).to_bytes())
+    return replace(packed, profile=profile_of(run, packed.header.fell_back_block_labels, parse_once).to_bytes())
 
 
 def _pack_and_look(run: Run, max_bytes: int, shortened: bool) -> tuple[PackedRun, bool]:

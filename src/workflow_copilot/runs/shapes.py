@@ -7,6 +7,7 @@ import hashlib
 import json
 import re
 from collections import Counter
+from collections.abc import Callable
 from itertools import islice
 from typing import Any
 
@@ -21,6 +22,8 @@ ID_AS_KEY = re.compile(r"\d{3}|^\d|@")
 
 Path = tuple[str, ...]
 """The keys that lead to a value. "[]" stands for any item of a list, and "*" for a key that looks like an id."""
+Parser = Callable[[str], Any]
+"""`parse`, or a cache of it that several readers of one run share. They must not change what it returns."""
 
 
 class Shape:
@@ -64,7 +67,7 @@ class Shape:
         return " or ".join(sorted(self.types.get(path, ())))
 
 
-def kind_of(run: Run) -> tuple[str, str]:
+def kind_of(run: Run, parse: Parser = parse) -> tuple[str, str]:
     """Return two hashes: of which blocks ran and how they ended, and of the shapes of the run's inputs and outputs.
 
     Runs that differ only in their values get the same hashes, so replay can pick runs that differ in more.

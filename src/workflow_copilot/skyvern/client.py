@@ -47,8 +47,8 @@ class Skyvern:
 
     def __init__(self, url: str, key: str, timeout_seconds: float, workers: Workers) -> None:
         self._key, self._timeout, self._workers = key, timeout_seconds, workers
+        self._url = url.rstrip("/")  # The client's own `base_url` would parse each address three times.
         self._http = httpx2.AsyncClient(
-            base_url=url,
             headers={"x-api-key": key, "accept-encoding": "identity"},
             follow_redirects=False,  # A redirect would take the key along.
             timeout=None,  # Each call has one deadline, so an answer that trickles in cannot outlast it.
@@ -257,9 +257,8 @@ class Skyvern:
         """
         if "{}" in route and not is_id(identifier):
             return 404, b""  # Quoting would not do: Skyvern decodes a path before it routes it.
-        request = self._http.build_request(
-            method, route.format(identifier), content=text, json=body, params=query, headers=headers
-        )
+        url = self._url + route.format(identifier) + (f"?{httpx2.QueryParams(query)}" if query else "")
+        request = self._http.build_request(method, url, content=text, json=body, headers=headers)
         with span(f"skyvern {method} {route}"):
             try:
                 async with asyncio.timeout(self._timeout):

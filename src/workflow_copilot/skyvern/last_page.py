@@ -95,7 +95,8 @@ async def _add_elements(workers: Workers, skyvern: Skyvern, run: Run, artifacts:
         # HTML can be read though it was cut short, and a tree cannot.
         if content and (len(content) < MAX_ARTIFACT_BYTES or artifact["artifact_type"] == AFTER_AN_ACTION):
             break
-    run.page_html = await workers.run(page.shorten, content.decode(errors="ignore"), MAX_PAGE_CHARS)
+    html = content.decode(errors="ignore")
+    run.page_html = html if len(html) <= MAX_PAGE_CHARS else await workers.run(page.shorten, html, MAX_PAGE_CHARS)
 
 
 async def _add_title_and_address(skyvern: Skyvern, run: Run, artifacts: list[Json], is_own: bool) -> None:

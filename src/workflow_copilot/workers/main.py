@@ -18,7 +18,6 @@ import socket
 import sys
 import traceback
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NoReturn
 
 NUMBER_BYTES = 8
@@ -99,7 +98,11 @@ def data_size(pid: int | str = "self") -> int:
     """Return the bytes of a process that count against RLIMIT_DATA, or 0 on a system that does not say."""
     if sys.platform != "linux":
         return 0
-    return int(Path(f"/proc/{pid}/statm").read_bytes().split()[5]) * resource.getpagesize()
+    descriptor = os.open(f"/proc/{pid}/statm", os.O_RDONLY)  # Every job pays for this, and `open` is much slower.
+    try:
+        return int(os.read(descriptor, 256).split()[5]) * resource.getpagesize()
+    finally:
+        os.close(descriptor)
 
 
 @contextlib.contextmanager

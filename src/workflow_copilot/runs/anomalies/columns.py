@@ -4,6 +4,7 @@ import math
 import operator
 import re
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import combinations, repeat
@@ -69,13 +70,23 @@ class Reading:
     """A number by which to order each number or date."""
 
 
+Reader = Callable[[list[Any], str], Reading]
+"""`read` or `skim`."""
+
+
 def bucket_of(text: str, buckets: int) -> int:
     return (zlib.crc32(text.encode(errors="replace")) * 2654435761 >> 8) % buckets
 
 
+def skim(values: list[Any], key: str) -> Reading:
+    """Take a field's values, without counting their traits."""
+    return Reading(Column(count=len(values)), values, not {list, dict}.isdisjoint(map(type, values)))
+
+
 def read(values: list[Any], key: str) -> Reading:
     """Count the traits of a field's values. `key` is its name, which a heading would repeat."""
-    traits: dict[str, int] = {}
+    reading = skim(values, key)
+    traits = reading.column.traits
     found: dict[Form, dict[Any, int]] = {}
     counts: dict[Any, int] = {}
     heading, first, last = _heading_of(key[:READ_CHARS]), None, None
@@ -102,7 +113,6 @@ def read(values: list[Any], key: str) -> Reading:
             if form is not last:
                 first, last, counts = first or form, form, found.setdefault(form, {})
             counts[value] = counts.get(value, 0) + 1
-    reading = Reading(Column(count=len(values), traits=traits), values, not {list, dict}.isdisjoint(map(type, values)))
     if first:
         if first.family == TEXT and _is_a_heading(first, found):
             traits[WORDS_FIRST] = 1

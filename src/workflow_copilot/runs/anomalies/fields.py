@@ -12,7 +12,7 @@ from workflow_copilot.runs.shapes import ID_AS_KEY, MAX_DEPTH
 from workflow_copilot.workflow.secrets.redact import parse
 
 from . import columns
-from .columns import Reading
+from .columns import Reader, Reading
 
 MAX_VALUES = 48
 MAX_KEYS = 60
@@ -59,9 +59,9 @@ def sample(items: Sequence[T], most: int = MAX_VALUES) -> list[T]:
     return [items[at] for at in sorted({int(step * 0.6180339887 % 1 * len(items)) for step in range(most)})]
 
 
-def fields_of(outputs: list[Any], most: int) -> list[Field]:
+def fields_of(outputs: list[Any], most: int, read: Reader) -> list[Field]:
     """List at most so many fields of a block's outputs, outermost first."""
-    fields = [Field(ROOT, "", "", columns.read(outputs, ""))]
+    fields = [Field(ROOT, "", "", read(outputs, ""))]
     pending = deque([(fields[0], 0, True)])
     while pending:
         parent, depth, is_named = pending.popleft()
@@ -72,7 +72,7 @@ def fields_of(outputs: list[Any], most: int) -> list[Field]:
         for key, step, values, is_name in children[: most - len(fields)]:
             path = parent.path + step
             values = [parse(one) if type(one) is str and one.startswith(("{", "[")) else one for one in values]
-            field = Field(_id_of(parent.id, step[:200]), path.removeprefix("."), key, columns.read(values, key))
+            field = Field(_id_of(parent.id, step[:200]), path.removeprefix("."), key, read(values, key))
             column = field.reading.column
             column.parent, column.name = parent.id, field.path[:200] if is_named and is_name else ""
             fields.append(field)

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from itertools import islice, takewhile
 from typing import Any
 
+from workflow_copilot.runs.shapes import Parser
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run, RunStatus
 from workflow_copilot.workflow.format.schema import LOOP_TYPES
 from workflow_copilot.workflow.secrets.names import names_a_secret
 from workflow_copilot.workflow.secrets.redact import parse
 
 from . import columns, forms
-from .columns import ASKED, FAILED, Column, bucket_of
+from .columns import ASKED, FAILED, Column, Reader, bucket_of
 from .fields import Field, fields_of, sample
 from .stored import Stored
 
@@ -54,13 +55,13 @@ class Profile(Stored):
         return Profile({labels[old]: block for old, block in self.blocks.items() if old in labels}, self.inputs)
 
 
-def profile_of(run: Run, fell_back: Collection[str] = ()) -> Profile:
+def profile_of(run: Run, fell_back: Collection[str] = (), parse: Parser = parse) -> Profile:
     """Profile a completed run. `fell_back` names the blocks of page code whose fallback ran."""
     inputs = parse(run.inputs_json)
     inputs = dict(sorted(inputs.items())) if isinstance(inputs, dict) else {}
     profile = Profile(inputs=dict(islice(_buckets(inputs), MAX_INPUTS)))
     asked = {len(one) if isinstance(one, list) else one for one in inputs.values() if not isinstance(one, dict)}
-    for label, executions, fields in read_blocks(run):
+    for label, executions, fields in read_blocks(run, columns.read, parse):
         block = profile.blocks[label] = BlockProfile({one.id: one.reading.column for one in fields})
         for column in block.columns.values():
             if column.rows and column.rows > 1 and (column.rows in asked or f"{column.rows:g}" in asked):
@@ -78,8 +79,10 @@ def profile_of(run: Run, fell_back: Collection[str] = ()) -> Profile:
     return profile.with_fallbacks(fell_back)
 
 
-def read_blocks(run: Run) -> Iterator[tuple[str, list[BlockRun], list[Field]]]:
-    """Yield the label, the executions and the fields of each block that ran."""
+def read_blocks(
+    run: Run, read: Reader = columns.skim, parse: Parser = parse
+) -> Iterator[tuple[str, list[BlockRun], list[Field]]]:
+    """Yield the label, the executions and the fields of each block that ran. By default, no traits are counted."""
     by_label: dict[str, list[BlockRun]] = {}
     for block in run.blocks:
         if block.status in _WENT_WELL or block.status in _WENT_WRONG:
@@ -89,9 +92,9 @@ def read_blocks(run: Run) -> Iterator[tuple[str, list[BlockRun], list[Field]]]:
         fields = [_passes(run, executions, by_label)]
         # A loop's output only repeats those of its blocks.
         if room > 0 and executions[0].block_type not in LOOP_TYPES and executions[0].block_type != "conditional":
-            outputs = [_output(run, one.output) for one in sample(executions) if one.status in _WENT_WELL]
+            outputs = [_output(run, one.output, parse) for one in sample(executions) if one.status in _WENT_WELL]
             if outputs and _CUT_SHORT not in outputs:
-                fields += fields_of(outputs, min(room, MAX_FIELDS_OF_A_BLOCK))
+                fields += fields_of(outputs, min(room, MAX_FIELDS_OF_A_BLOCK), read)
                 room -= len(fields)
         yield label, executions, fields
 
@@ -110,9 +113,11 @@ def _passes(run: Run, executions: list[BlockRun], by_label: dict[str, list[Block
     return Field(PASSES, "", "", columns.Reading(column, []))
 
 
-def _output(run: Run, text: str) -> Any:
+def _output(run: Run, text: str, parse: Parser) -> Any:
     if text.endswith("…") and (run.shortened or text.startswith(("{", "["))):
         return _CUT_SHORT
+    if isinstance(output := parse(text), dict | list):
+        return output
     try:
         output = json.loads(text)
     except (ValueError, RecursionError):
