@@ -62,6 +62,15 @@ async def test_a_run_that_was_only_doubted_joins_the_incident_that_confirms_it(s
     assert (await ledger.get(first.run_id)).anomalies[0].kind == pb.ANOMALY_KIND_EMPTY_FIELD
 
 
+async def test_an_empty_run_between_a_doubt_and_its_proof_stays_good(service):
+    ledger = await Ledger.of(service, TEXT)
+    for at in range(40):
+        await ledger.reads(lambda rows, count=at % 3: rows[:count])
+    runs = [await ledger.reads(lambda rows, count=count: undated(rows[:count])) for count in (1, 0, 1)]
+
+    assert [bool((await ledger.get(run.run_id)).anomalies) for run in runs] == [True, False, True]
+
+
 async def test_replicas_lose_no_run_and_count_none_twice(start, database_url, monkeypatch):
     seen = watch_locks(monkeypatch)
     ledger = await Ledger.of(await start(database_url), TEXT)

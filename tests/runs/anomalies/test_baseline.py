@@ -8,6 +8,7 @@ import pytest
 from tests.support.data_faults import score_of_made_up
 from tests.support.histories import LAYOUTS, Row, block, completed, in_a_loop, saved_file, task
 from workflow_copilot.runs.anomalies import MIN_RUNS, Baseline, Deviation, fingerprint, profile_of
+from workflow_copilot.runs.anomalies.faults import Symptoms, identify, symptoms_of
 from workflow_copilot.v1.activity_pb2 import AnomalyKind, Run, RunStatus
 
 FAILED = RunStatus.RUN_STATUS_FAILED
@@ -248,6 +249,93 @@ def test_an_input_that_always_differs_explains_nothing(flow: Workflow, name: str
 def test_a_count_may_sink_slowly(flow: Workflow) -> None:
     sizes = [40] * 30 + list(range(40, 0, -3))
     flow.is_quiet_on(len(sizes), lambda at: flow.rows(sizes[at]))
+
+
+def test_a_backlog_may_drain_to_nothing(flow: Workflow) -> None:
+    def run(at: int) -> Run:
+        rows = flow.rows(max(0, 100 - at + flow.rng.randint(-3, 3)))
+        return completed([block("read", {"rows": rows, "count": len(rows)})])
+
+    flow.is_quiet_on(115, run)
+
+
+def test_far_fewer_rows_where_the_count_swings_upwards(flow: Workflow) -> None:
+    flow.is_quiet_on(30, lambda at: flow.rows((12, 20, 30, 110, 16, 60)[at % 6]))
+
+    assert any(flow.observe(flow.rows(2)) for _ in range(2))
+
+
+def test_a_search_may_find_nothing_once_but_not_each_time(flow: Workflow) -> None:
+    sizes = [25, 25, 8, 25, 25, 25] * 5 + [0, 25]
+    flow.is_quiet_on(len(sizes), lambda at: table(flow.rows(sizes[at]), query=at))
+
+    assert any(flow.observe(table([], query=100 + at)) for at in range(3))
+
+
+@pytest.mark.parametrize(("name", "between"), [("empty", 0), ("one value", 1)])
+def test_a_doubt_outlasts_runs_that_cannot_show_the_fault(flow: Workflow, name: str, between: int) -> None:
+    fault, count = FAULTS[name][1], 1 + between
+    flow.is_quiet_on(40, lambda at: flow.rows(at % 5))
+
+    found = [flow.observe(fault(flow.rows(rows))) for rows in (count, between, between, count)]
+
+    assert list(map(bool, found)) == [False, False, False, True]
+
+
+def test_a_small_batch_may_be_one_customers(flow: Workflow) -> None:
+    def rows(at: int) -> list[Row]:
+        names = ["Ann Ng"] * 6 if at in (20, 28, 40) else flow.rng.sample(PEOPLE, 6)
+        return [flow.row() | {"customer": name} for name in names]
+
+    flow.is_quiet_on(45, rows)
+
+
+def test_one_item_of_a_loop_may_fail_once_but_not_in_each_run(flow: Workflow) -> None:
+    def run(failures: int) -> Run:
+        states = [{"status": FAILED}] * failures + [{}] * (10 - failures)
+        return completed([block("post", None, parent_label="each", **state) for state in states])
+
+    flow.is_quiet_on(20, lambda _: run(0))
+    healthy = flow.stored
+    flow.is_quiet_on(20, lambda at: run(at % 5 == 0))
+
+    flow.stored = healthy
+    assert [bool(flow.observe(run(1))) for _ in range(3)] == [False, True, True]
+
+
+def test_an_optional_field_may_be_filled_less_often(flow: Workflow) -> None:
+    def rows(empty: int) -> list[Row]:
+        return [row | {"city": None} if at < empty else row for at, row in enumerate(flow.rows(20))]
+
+    flow.is_quiet_on(50, lambda at: rows(1 if at < 40 else 14))
+
+
+def test_names_in_capitals_may_have_two_words(flow: Workflow) -> None:
+    names = ["ALGERIA", "ANGOLA", "BENIN", "BOTSWANA"] * 8 + ["BURKINA FASO"] * 3
+    flow.is_quiet_on(len(names), lambda at: [row | {"city": names[at]} for row in flow.rows()])
+
+
+def test_a_month_in_words_becomes_one_in_digits(flow: Workflow) -> None:
+    flow.is_quiet_on(20, lambda at: [{"period": f"{date(2024, 1 + at % 12, 1):%B %Y}"}])
+
+    assert any(flow.observe([{"period": text}]) for text in ("09/2024", "10/2024"))
+
+
+def test_two_amounts_whose_ranges_overlap_are_swapped(flow: Workflow) -> None:
+    def rows(billed: int, paid: int) -> list[Row]:
+        sizes = {"billed": billed, "paid": paid}
+        return [{key: f"${sizes[key] * flow.rng.lognormvariate(0, 1):,.2f}" for key in sizes} for _ in range(15)]
+
+    flow.is_quiet_on(100, lambda _: rows(900, 200))
+
+    assert all(flow.observe(rows(200, 900)) for _ in range(5))
+
+
+def test_a_shift_is_one_fault_whichever_field_a_column_seems_to_hold() -> None:
+    def symptoms(other: str) -> Symptoms:
+        return symptoms_of([Deviation(AnomalyKind.ANOMALY_KIND_MOVED_FIELD, "a", "is:number", 0, 0, other_id=other)])
+
+    assert identify("read", symptoms("b"), {"known": symptoms("c")}) == "known"
 
 
 def test_one_empty_run_in_the_history_does_not_hide_a_table_that_stays_empty(flow: Workflow) -> None:

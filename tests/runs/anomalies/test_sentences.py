@@ -31,14 +31,13 @@ def anomalies_of(odd: BlockRun, usual: BlockRun | None = None, **inputs: str) ->
         ),
         (
             [{"order": row["order"]} for row in rows()],
-            '"rows[].total" is missing in every row, where it usually holds numbers as text such as "$9,999.99"; '
-            "that is new.",
+            '"rows[].total" is missing in every row, where it usually holds numbers as text such as "$9,999.99".',
         ),
         (
             rows(order="n/a"),
             '"rows[].order" holds "n/a" in every row, where it usually holds codes such as "AAA-99999".',
         ),
-        (rows(order="ORD-12345"), '"rows[].order" shows one value 10 times, where they usually differ.'),
+        (rows(order="ORD-12345"), '"rows[].order" shows one value 10 times, where its values usually differ.'),
         (rows(1), '"rows" has 1 row, where it usually has about 10.'),
         ([], '"rows" has no rows, where it usually has about 10.'),
     ],
@@ -54,7 +53,7 @@ def test_a_sentence_says_what_is_odd_beside_what_is_usual(odd: list[Row], senten
 def test_a_failure_names_its_block() -> None:
     (anomaly,) = anomalies_of(block("read", None, status=RunStatus.RUN_STATUS_FAILED))
 
-    assert anomaly.description == 'The block "read" failed and the run went on, where it usually succeeds; that is new.'
+    assert anomaly.description == 'The block "read" failed and the run went on, where it usually succeeds.'
 
 
 def test_a_key_is_redacted_and_stays_text() -> None:

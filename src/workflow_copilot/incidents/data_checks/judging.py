@@ -49,7 +49,7 @@ class DataCheck:
         row = stored if stored and not is_late else await self._built_baseline(tx, time if is_late else LAST)
 
         baseline = Baseline.from_bytes(row.body)
-        doubted = {label: len(block.held) for label, block in baseline.blocks.items()}
+        doubted = baseline.doubted_runs()
         deviations = baseline.observe(self._profile)
         self._is_meant = bool(deviations) and all(
             one.could_be_meant and one.block_label in row.edited for one in deviations
@@ -58,9 +58,9 @@ class DataCheck:
         if is_wrong:
             if not (self._cause and self._cause.fingerprint == fingerprint(deviations)):
                 raise NeedsWorker(partial(self._describe, deviations))
-            count = doubted.get(deviations[0].block_label)
-            if count and not baseline.compare(self._profile):  # It took the runs before it to be sure.
-                await self._confirm_doubts(tx, self._cause, count, time)
+            ages = doubted.get(deviations[0].block_label)
+            if ages and not baseline.compare(self._profile):  # It took the runs before it to be sure.
+                await self._confirm_doubts(tx, self._cause, ages, time)
         if self._is_meant:
             baseline.accept(self._profile)
 
@@ -79,15 +79,17 @@ class DataCheck:
         anomalies = cause.anomalies if cause else ()
         await run_data.add(tx, self._organization, self._run.run_id, anomalies, self._packed, self._is_meant)
 
-    async def _confirm_doubts(self, tx: Tx, cause: Cause, count: int, time: int) -> None:
-        """Put into the incident the runs just before this one, whose oddity might have been chance until now."""
+    async def _confirm_doubts(self, tx: Tx, cause: Cause, ages: list[int], time: int) -> None:
+        """Put into the incident the runs whose oddity might have been chance until now, so many good runs ago."""
         first = cause.anomalies[0]
         where = f"block {quote(first.block_label)}" + (f", at {first.path}," if first.path else "")
         description = f"The data of {where} is unusual, and a later run showed the same fault."
         anomaly = Anomaly(kind=first.kind, block_label=first.block_label, path=first.path, description=description)
-        for past in (await run_data.history(tx, self._run.workflow_id, time, self._run.run_id))[-count:]:
+        earlier = await run_data.history(tx, self._run.workflow_id, time, self._run.run_id)
+        good = [past for past in earlier if not past.header.anomalies]
+        for past in (good[-age] for age in ages if age <= len(good)):
             header = past.header
-            could_be_doubted = history.version_of(header) == self._version and not (header.anomalies or past.accepted)
+            could_be_doubted = history.version_of(header) == self._version and not past.accepted
             if could_be_doubted and await run_data.set_anomalies(tx, self._organization, header.run_id, [anomaly]):
                 await grouping.group(tx, self._organization, header, cause)
 

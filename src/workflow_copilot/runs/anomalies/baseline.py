@@ -35,8 +35,8 @@ class _Block:
     fields: dict[str, Usual] = field(default_factory=dict)
     doubts: dict[str, float] = field(default_factory=dict)
     """The chance so far of each deviation that the latest runs have all had, by its key."""
-    held: list[tuple[BlockProfile, list[str]]] = field(default_factory=list)
-    """The doubted runs, with their settings."""
+    held: list[tuple[BlockProfile, list[str], int]] = field(default_factory=list)
+    """The doubted runs, each with its settings and the number of good runs before it."""
     allowed: list[str] = field(default_factory=list)
     """The keys of the deviations that are right. One that only a setting explains is followed by " if " and that."""
     faults: dict[str, Symptoms] = field(default_factory=dict)
@@ -72,24 +72,31 @@ class Baseline(Stored):
         """Whether a run is being held back."""
         return any(block.held for block in self.blocks.values())
 
+    def doubted_runs(self) -> dict[str, list[int]]:
+        """Say for each block which runs are being held back, as how many good runs ago. The latest is 1."""
+        return {label: [self.runs - before for *_, before in block.held] for label, block in self.blocks.items()}
+
     def observe(self, profile: Profile) -> list[Deviation]:
         """Judge the next run, and learn from it unless it stands out. Returns what is wrong, the first block first."""
         verdicts = self._judge(profile)
         deviations = self._report(verdicts, remember=True)
         for verdict in verdicts:
-            block = self._block(verdict.label)
+            block, run = self._block(verdict.label), profile.blocks[verdict.label]
+            if block.doubts and not (deviations or verdict.doubts) and not _could_repeat_doubts(block, run):
+                self._learn(block, run, verdict.settings, verdict.unlike_others)
+                continue
             lasts = not block.doubts.keys().isdisjoint(verdict.doubts)
             block.doubts = verdict.doubts
             if deviations:
                 block.held = [] if lasts else block.held
                 continue
             while block.held and (not lasts or len(block.held) >= MAX_HELD):
-                self._learn(block, *block.held.pop(0))
+                self._learn(block, *block.held.pop(0)[:2])
             block.allowed = [*block.allowed, *verdict.excused][-MAX_ALLOWED:]
             if verdict.doubts:
-                block.held.append((profile.blocks[verdict.label], verdict.settings))
+                block.held.append((run, verdict.settings, self.runs))
             else:
-                self._learn(block, profile.blocks[verdict.label], verdict.settings, verdict.unlike_others)
+                self._learn(block, run, verdict.settings, verdict.unlike_others)
         if not deviations:
             self._count(profile)
         return deviations
@@ -252,6 +259,12 @@ def _with_missing(block: _Block, run: BlockProfile) -> dict[str, Column]:
     return columns
 
 
+def _could_repeat_doubts(block: _Block, run: BlockProfile) -> bool:
+    """Tell whether a run shows if a doubt lasts. An empty list says nothing of its columns, nor one row of repeats."""
+    columns, doubts = _with_missing(block, run), (key.split(" ", 1) for key in block.doubts)
+    return any(name in columns and (trait not in (SAME, TWICE) or columns[name].filled > 1) for name, trait in doubts)
+
+
 def _deviations(block: _Block, run: BlockProfile, settings: list[str]) -> list[Deviation]:
     found: list[Deviation] = []
     for name, column in _with_missing(block, run).items():
@@ -260,7 +273,8 @@ def _deviations(block: _Block, run: BlockProfile, settings: list[str]) -> list[D
             if _is_same_file(column, usual, settings) and SAME_FILE not in usual.traits:
                 found.append(Deviation(compare.REPEATED_VALUE, name, SAME_FILE, 0, 0.005 / usual.runs, True))
     swaps.corroborate(found, block.fields)
-    return [*(one for one in found if not one.is_weak), *swaps.swapped(run.columns, block.fields, found)]
+    strong = (one for one in found if not one.is_weak or one.key in block.doubts)
+    return [*strong, *swaps.swapped(run.columns, block.fields, found)]
 
 
 def _loosen(fields: dict[str, Usual], accepted: list[Deviation]) -> None:

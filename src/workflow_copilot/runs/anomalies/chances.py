@@ -31,6 +31,11 @@ class Moments:
         """Von Neumann's ratio: near 1 if a run says nothing of the next, and near 0 if the number drifts."""
         return min((self.steps + 0.1) / (2 * self.variance * (self.runs - 1) + 0.1), 1)
 
+    @property
+    def level(self) -> float:
+        """What to expect of the next run. A number that drifts stays near its last value, and not near its mean."""
+        return self.last if self.independence < 0.25 else self.mean
+
     def add(self, value: float, most_runs: int) -> None:
         """Count a run. After `most_runs`, the earlier ones count half, and their extremes begin to fade."""
         if self.runs >= most_runs:

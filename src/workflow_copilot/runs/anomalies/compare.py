@@ -116,19 +116,26 @@ def _more_often(field_id: str, trait: str, count: int, values: int, usual: Usual
     if trait == WORDS_FIRST and usual.share(IS + TEXT) > _RARE:
         return None
     floor = _SUDDEN
-    if kind == REPEATED_VALUE:
+    if trait == FAILED and share < 0.5:
+        prior = 0.1  # Now and then, one item of a loop fails. It is a fault if that goes on.
+    elif kind == REPEATED_VALUE:
         runs, total, _ = usual.bases[FILLED]
         is_unique = usual.share(TWICE) < 0.05 and values < 3 * total / runs  # More values repeat more by chance.
         if not ((is_unique and share >= 0.4 and count > 1) or (trait == SAME and share >= 0.9)):
             return None
         floor += usual_share**4  # The fewer values a field has, the likelier is a run with only one.
+        if values < 8 and usual.family in (TEXT, DATE):  # A small batch may be one customer's, or one day's.
+            floor += 2 * _GRADUAL
     elif trait == COPY:  # Every row has it or none does.
         floor, count, values = _SUDDEN if values >= 8 else _GRADUAL, 1, 1
     elif trait == EMPTY and (rows := usual.rows.get("")):
-        if rows.lows[-1] < 2 and rows.variance > 0.1:  # A list that is sometimes short will sometimes be empty.
+        # A list that is sometimes short will sometimes be empty.
+        if min(rows.lows[-1], rows.level) < 2 and rows.variance > 0.1:
             return None
         kind = TOO_FEW_ROWS
     elif trait == EMPTY:
+        if usual_share > _RARE and share < 0.9:  # How often an optional field is filled depends on the data.
+            return None
         floor *= 3  # A field can be optional for whole runs.
     chance = usual.chance_of(trait, count, values) * (prior if is_new else 1)
     tells = is_new and (share >= 0.5 or trait in (HEADING, WORDS_FIRST))
@@ -157,7 +164,9 @@ def _other_form(field_id: str, trait: str, column: Column, usual: Usual) -> Devi
         is_settled = len(known) == 1 and usual.share(IS + family) > 1 - _RARE
         is_weak = not is_settled or count < column.filled / 2 or (form == WORDS_AND_DIGITS and not is_throughout)
     elif not form and family in (TEXT, CODE) and usual.family in (TEXT, CODE):
-        is_weak = len(known) > 1 or (family == CODE and not is_throughout)
+        are_names = len(usual.example) > 4 and usual.share(f"{AS}{CODE} A") > 0.5  # One in capitals looks like a code.
+        lost_words = count == column.filled and usual.share(f"{AS}{TEXT} {WORDS_AND_DIGITS}") == 1  # As in May 2025.
+        is_weak = len(known) > 1 or are_names or (family == CODE and not (is_throughout or lost_words))
     else:
         floor, is_weak = _SUDDEN, False
     chance = usual.chance_of(trait, count, column.filled) * ((_NEW_FORM if form else _NEW_FAMILY) if is_new else 1)
@@ -190,7 +199,9 @@ def _other_style(field_id: str, style: str, column: Column, usual: Usual) -> Dev
 
 def _other_scale(field_id: str, scale: float, column: Column, usual: Usual) -> Deviation | None:
     before = usual.scale
-    if not before or before.runs < MIN_RUNS or abs(scale - before.mean) < _LEAST_BITS - 1:
+    if not before or before.runs < MIN_RUNS:
+        return None
+    if min(abs(scale - before.mean), abs(scale - before.level)) < _LEAST_BITS - 1:
         return None
     runs, _, inverses = usual.bases[FILLED]
     spread = max(1, runs / inverses / column.filled)  # The mean of fewer values varies more.
@@ -213,17 +224,22 @@ def _fewer_rows(field_id: str, column: Column, usual: Usual, settings: Collectio
         alike = usual.rows.get(setting)
         if alike and alike.runs >= MIN_RUNS / 2 and alike.variance < before.variance / 4:
             before = alike
-    typical, (least, next_least) = before.mean**2, (low**2 for low in before.lows)
+    typical, (least, next_least) = min(before.mean, before.level) ** 2, (low**2 for low in before.lows)
     if not next_least or rows > next_least / 2 or (rows and (rows > typical / 3 or typical < 5)) or typical < 2:
         return None
-    if rows >= before.last**2 / 2 > 0:  # The count has been sinking, and did not drop.
+    # The count has been sinking, and did not drop.
+    if rows >= before.last**2 / 2 > 0 or typical < min(8, before.mean**2 / 2):
         return None
     # The roots of counts are close to normal. One row more makes it the chance of this many or fewer.
     chance = before.chance_of(min(math.sqrt(rows + 1), before.mean), 0.1)
     if not least or rows > least / 2:  # One good run had as few.
         chance = max(chance, 1 / before.runs)
-    # A slow day gives few rows, and all the more so where the count swings.
-    floor = (_SUDDEN if not rows else 4 * _SUDDEN if before.variance < 0.1 else _GRADUAL) / (usual.runs + 1)
+    else:  # Where counts swing upwards, the normal tail is too wide. Few runs set a new low, and fewer go far below.
+        chance = min(chance, ((rows + 1) / (least + 1)) ** 2 / (before.runs + 1))
+    if rows:  # A slow day gives few rows, and all the more so where the count swings.
+        floor = (4 * _SUDDEN if before.variance < 0.1 else _GRADUAL) / (usual.runs + 1)
+    else:  # A search that finds little for some inputs finds nothing for others.
+        floor = (2 * _GRADUAL if settings and least < typical / 2 else _SUDDEN) / (usual.runs + 1)
     trait, is_new = FEW_ROWS if rows else NO_ROWS, 4 * max(rows, 1) <= least
     return Deviation(TOO_FEW_ROWS, field_id, trait, chance, floor, is_new, rows, usual=typical)
 

@@ -24,7 +24,9 @@ def symptoms_of(deviations: Iterable[Deviation]) -> Symptoms:
     symptoms: dict[str, set[str]] = {}
     for one in deviations:
         trait = FEW_ROWS if one.kind == compare.TOO_FEW_ROWS else _ALIKE.get(one.trait, one.trait)
-        symptoms.setdefault(one.field_id, set()).add(f"{SWAPPED} {one.other_id}" if one.other_id else trait)
+        symptoms.setdefault(one.field_id, set()).add(trait)
+        if one.other_id:
+            symptoms[one.field_id].add(f"{SWAPPED} {one.other_id}")
         if trait.startswith(SWAPPED):
             symptoms.setdefault(one.other_id, set()).add(f"{SWAPPED} {one.field_id}")
     # Another format may bring another style with it, but a change of style alone is a fault of its own.

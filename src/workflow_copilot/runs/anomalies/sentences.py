@@ -62,18 +62,18 @@ def _short(path: str) -> str:
 def _what_is_odd(one: Deviation, field: Field | None, other: str) -> str:
     count, among, trait = round(one.count), round(one.among), one.trait
     where = "" if among <= 1 else " in every row" if count == among else f" in {count} of {among} rows that were read"
-    before = f"that happened in {max(one.usual, 0.01):.0%} of cases before" if one.usual else "that is new"
+    before = f"; that happened in {max(one.usual, 0.01):.0%} of cases before" if one.usual else ""
     usual = _in_words(one.usual_form, one.usual_example)
     if trait == FAILED:
         times = f" {count} of {among} times" if among > 1 else ""
-        return f"failed{times} and the run went on, where it usually succeeds; {before}"
+        return f"failed{times} and the run went on, where it usually succeeds{before}"
     if trait in (compare.FEW_ROWS, compare.NO_ROWS):
         if one.field_id == PASSES:
             return f"made {count or 'no'} pass{'es' * (count != 1)}, where it usually makes about {one.usual:,.0f}"
         return f"has {plural(count, 'row') if count else 'no rows'}, where it usually has about {one.usual:,.0f}"
     if trait == EMPTY:
         state = "has no rows" if one.kind == compare.TOO_FEW_ROWS else "is empty" if field else "is missing"
-        return f"{state}{where}, where it usually holds {usual}; {before}"
+        return f"{state}{where}, where it usually holds {usual}{before}"
     if trait == PLACEHOLDER:
         texts = (value.strip() for value in (field.reading.values if field else ()) if isinstance(value, str))
         shown = next((text for text in texts if text.lower() in forms.PLACEHOLDERS), "NaN")
@@ -86,11 +86,11 @@ def _what_is_odd(one: Deviation, field: Field | None, other: str) -> str:
     if one.kind == compare.REPEATED_VALUE:
         thing = "file" if field and field.key == "checksum" else "value"
         what = f"one {thing} {among + 1} times" if count == among else f"{count} repeats among {among + 1} {thing}s"
-        return f"shows {what}, where they usually differ"
+        return f"shows {what}, where its {thing}s usually differ"
     if trait == COPY:
-        return "is the same as another field in every row, where they usually differ"
+        return "is the same as another field in every row, where the two usually differ"
     if trait.startswith(compare.SWAPPED):
-        return f"and {other} seem to be swapped: each holds what the other usually does"
+        return f"and {other} seem to have moved: each looks more like the other usually does than like itself"
     if trait in _STYLES:
         return f"has {_STYLES[trait]}, where it usually has {_STYLES[forms.RIVALS[trait]]}"
     if trait in (compare.LARGER, compare.SMALLER):

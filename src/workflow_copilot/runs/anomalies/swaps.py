@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Iterator, Mapping
-from itertools import combinations, permutations
+from itertools import islice, permutations
 
 from .chances import Moments
 from .columns import ABOVE, AS, BELOW, BUCKETS, HEADING, IS, TWICE, WORDS_FIRST, Column
@@ -12,6 +12,7 @@ from .forms import DATE
 from .usual import FILLED, PAIRS, Usual
 
 MAX_SUSPECTS = 12
+MAX_PAIRS = 64
 _BY_COINCIDENCE = 0.005
 """The prior chance that good data changes in two fields at once, in a way that looks like a swap."""
 
@@ -41,19 +42,38 @@ def swapped(columns: Mapping[str, Column], usual: Mapping[str, Usual], found: li
     `found` is what else is odd. A field that changed by itself has changed its order among the others too.
     """
     suspects = [name for name, column in columns.items() if name in usual and _is_unlike(column, usual[name])]
-    for one, other in combinations(sorted(suspects)[:MAX_SUSPECTS], 2):
-        if usual[one].parent == usual[other].parent and usual[one].family == usual[other].family:
-            there = _evidence(columns[one], usual[other], usual[one])
+    for one, other in islice(_pairs(suspects, columns, usual), MAX_PAIRS):
+        if (there := _evidence(columns[one], usual[other], usual[one])) > 0:
             back = _evidence(columns[other], usual[one], usual[other])
             # A likelihood ratio of x has a chance of at most 1/x. Drift in one field alone must not count.
             if (evidence := min(there + back, 3 * there, 3 * back)) > 0:
                 floor = _BY_COINCIDENCE / (usual[one].runs + 1)
-                chance = math.exp(-evidence) * len(suspects) / 2  # There are more pairs than fields.
+                chance = math.exp(-evidence) * max(len(suspects) / 2, 1)  # There are more pairs than fields.
                 yield Deviation(MOVED_FIELD, one, f"{SWAPPED} {other}", chance, floor, other_id=other)
     changed = {one.field_id for one in found if one.chance < 0.01 and not one.is_weak}
     for name, column in columns.items():
         if name in usual and name not in changed and column.filled:
             yield from (one for one in _out_of_order(name, columns, usual) if one.other_id not in changed)
+
+
+def _pairs(suspects: list[str], columns: Mapping[str, Column], usual: Mapping[str, Usual]) -> list[tuple[str, str]]:
+    """Pair each suspect with the fields that could have taken its place, other suspects first.
+
+    A field whose values vary widely need not look odd when it holds another's, so one suspect is enough.
+    """
+    parents = {usual[name].parent for name in suspects}
+    kinds = {
+        name: (one.parent, one.family)
+        for name, column in columns.items()
+        if column.looks and (one := usual.get(name)) and one.parent in parents and one.bases[FILLED][0] >= MIN_RUNS
+    }
+    pairs = {
+        (min(one, other), max(one, other)): other not in suspects
+        for one in sorted(suspects)[:MAX_SUSPECTS]
+        for other, kind in kinds.items()
+        if one != other and kind == kinds[one]
+    }
+    return sorted(pairs, key=pairs.__getitem__)
 
 
 def _out_of_order(name: str, columns: Mapping[str, Column], fields: Mapping[str, Usual]) -> Iterator[Deviation]:
@@ -90,8 +110,10 @@ def _is_unlike(column: Column, usual: Usual) -> bool:
     shares = [(looks.get(look, 0) / runs, count) for look, count in column.looks.items()]
     if sum(count for share, count in shares if share < 0.01) > column.filled / 2:
         return True
-    expected = sum(map(operator.mul, looks.values(), looks.values())) / runs**2
-    return sum(share * count for share, count in shares) < 0.9 * expected * column.filled
+    # A look that nearly all values have, such as a number's form, would drown the others.
+    constant = sum(share * (share * column.filled + count) / 2 for share, count in shares if share > 0.9)
+    expected = sum(map(operator.mul, looks.values(), looks.values())) / runs**2 * column.filled
+    return expected - sum(share * count for share, count in shares) > 0.1 * max(expected - constant, 0.01)
 
 
 def _evidence(column: Column, source: Usual, own: Usual) -> float:
