@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.calls import refused
 from tests.support.reruns import INVOICES, START, Invoices, reasons, states, went
+from tests.support.runs import ran
 from tests.support.skyvern import NO_SUCH_ROUTE, Fault
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest, UpdateWorkflowRequest
@@ -165,3 +166,12 @@ async def test_what_skyvern_says_of_a_run_now_can_hold_it(invoices):
     reruns = await invoices.rerun(start_anyway_run_ids=[retrying, completed, replaced])
     assert list(map(reasons, reruns)) == [["CHILD_RUN"], ["SETTINGS_LOST"], *[["RETRIED_BY_ENGINE"]] * 3]
     assert not invoices.started
+
+
+async def test_a_run_recorded_with_no_version_is_judged_on_the_only_one_that_there_was(invoices):
+    blocks = [ran("read", "failed", block_type="http_request", failure_reason="HTTP 503")]
+    await record(invoices, "before", blocks=blocks, inputs_json='{"order": "A-1"}')
+    update = UpdateWorkflowRequest(workflow_id=invoices.workflow_id, base_version=1, yaml=f"{INVOICES}# Edited\n")
+    await invoices.service.workflows.UpdateWorkflow(update)
+    await record(invoices, "after", blocks=blocks, inputs_json='{"order": "A-2"}')
+    assert list(map(reasons, await invoices.rerun())) == [[], ["INCOMPLETE_RECORD"]] and invoices.started == ["A-1"]

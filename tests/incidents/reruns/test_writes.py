@@ -73,23 +73,91 @@ def test_the_inputs_decide_whether_the_new_text_comes_to_the_write(kind, expecte
     assert held(run, workflow(BOOK, CHECK, parameters=inputs), new) == expected
 
 
-@pytest.mark.parametrize(("path", "expected"), [("/customers/7", []), ("/api/invoices/7", REPEATS)])
-def test_a_recorded_answer_counts_unless_the_runs_own_write_may_have_changed_it(path, expected):
-    ask = get("ask", path, next_block_label="open")
-    new = workflow(ask, fork("open", "{{ ask_output.body.state != 'void' }}", "book", "pause"), BOOK, PAUSE)
-    run = run_of(requested("ask", "GET", API + path, answer={"state": "void"}), BOOKED, BROKE)
-    assert held(run, workflow(get("ask", path), BOOK, CHECK), new) == expected
+ASK, ASKED = get("ask", "/customers/7"), requested("ask", "GET", f"{API}/customers/7", answer={"due": 0, "rows": []})
+STOP = {"block_type": "terminate", "label": "stop", "reason": "Nothing is due."}
+PASSED = {"continue_on_failure": True}
+
+
+def book_if(ask, condition):
+    return [ask | {"next_block_label": "open"}, fork("open", condition, "book", "pause"), BOOK, PAUSE]
+
+
+@pytest.mark.parametrize(
+    "blocks",
+    [
+        book_if(ASK, "{{ ask_output.body.due }}"),
+        book_if(ASK, "{{ ask_output.status_code == 204 }}"),
+        book_if(ASK, "{{ current_date > '2999' }}"),
+        book_if(PAUSE | PASSED | {"label": "ask"}, "{{ not ask_output.success }}"),
+        [ASK, loop("each", "{{ ask_output.body.rows }}", BOOK) | {"complete_if_empty": True}],
+        [ASK | {"next_block_label": "open"}, fork("open", "{{ not ask_output.body.due }}", "stop", "book"), STOP, BOOK],
+    ],
+)
+def test_a_write_that_the_recorded_answers_would_skip_holds_since_todays_may_differ(blocks):
+    (hold,) = findings(run_of(ASKED, BOOKED, BROKE), workflow(ASK, BOOK, CHECK), workflow(*blocks)).rerun.holds
+    assert hold.description.endswith("A new run may do that again.")
+
+
+def test_a_write_that_the_inputs_skip_does_not_hold_however_open_the_path_is_after_it():
+    inputs, rows = [parameter("kind")], loop("each", "{{ ask_output.body.rows }}", CHECK)
+    blocks = [fork("sale", "{{ kind == 'sale' }}", "book", "ask"), BOOK | {"next_block_label": "ask"}]
+    new = workflow(*blocks, ASK | PASSED | {"next_block_label": "each"}, rows, parameters=inputs)
+    run = run_of(BOOKED, BROKE, inputs_json='{"kind": "refund"}')
+    assert held(run, workflow(BOOK, CHECK, parameters=inputs), new) == []
+
+
+FORM = {"headers": {"Content-Type": "application/x-www-form-urlencoded"}}
+PAGE = json.dumps({"status_code": 404, "response_headers": {"Content-Type": "text/html; charset=utf-8"}})
+
+
+@pytest.mark.parametrize(
+    ("fields", "reason", "output"),
+    [
+        (FORM, "HTTP 401: Sign in", ""),
+        ({"files": {"scan": f"{API}/scan.pdf"}}, "HTTP 403: no", ""),
+        ({}, "HTTP 404: Not here", PAGE),
+        ({}, "HTTP 404: <!DOCTYPE html><h1>Not here</h1>", ""),
+        ({}, "HTTP 405: {'detail': 'Method \"GET\" not allowed.'}", ""),
+        ({}, "HTTP request failed: Invalid url: blocked host.", ""),
+        (FORM, "HTTP request failed: Invalid url: unresolvable host.", ""),
+    ],
+)
+def test_a_refusal_that_may_have_come_after_a_redirect_holds(fields, reason, output):
+    run = run_of(ran("book", "failed", block_type="http_request", failure_reason=reason, output=output))
+    assert held(run, workflow(BOOK | fields)) == REPEATS
+    assert held(run, workflow(BOOK | fields | {"follow_redirects": False})) == []
+
+
+def test_a_form_whose_content_was_refused_does_not_hold():
+    assert held(run_of(failed("book", "HTTP 422: <html>No amount</html>")), workflow(BOOK | FORM)) == []
+
+
+@pytest.mark.parametrize(
+    ("reason", "expected"),
+    [
+        ("(535, b'5.7.8 Username and Password not accepted')", []),
+        ("SMTP authentication failed for 'ana'.", []),
+        ("Could not connect to SMTP server mail.example:587.", []),
+        ("[Errno 111] Connection refused", []),
+        ("[Errno 104] Connection reset by peer", REPEATS),
+        ("Connection unexpectedly closed", REPEATS),
+    ],
+)
+def test_a_failed_email_holds_unless_it_never_got_into_its_server(reason, expected):
+    assert held(run_of(failed("mail", reason, block_type="send_email")), workflow(MAIL)) == expected
 
 
 @pytest.mark.parametrize(
     ("ending", "expected"),
     [
-        *((requested("book", "POST", f"{API}/invoices", status=code), []) for code in (400, 401, 409, 429)),
+        *((requested("book", "POST", f"{API}/invoices", status=code), []) for code in (400, 401, 404, 409, 429)),
         *((requested("book", "POST", f"{API}/invoices", status=code), REPEATS) for code in (302, 408, 499, 500, 504)),
         (failed("book", "HTTP 422: no"), []),
         (failed("book", "Invalid url: malformed."), []),
         (failed("book", "HTTP request failed: Cannot connect to host receipts.example:443 ssl:default"), REPEATS),
         (failed("book", "HTTP request failed: Cannot connect to host api.example:443 ssl:default"), []),
+        (failed("book", "HTTP request failed: Cannot connect to host api.example:8000 ssl:default"), REPEATS),
+        (failed("book", "HTTP request failed: Invalid url: unresolvable host."), []),
         (failed("book", "Failed to format jinja template: 'x' is undefined"), []),
         (failed("book", "HTTP 500: Failed to format jinja template: 'x' is undefined"), REPEATS),
         (failed("book", "HTTP request failed: Server disconnected"), REPEATS),

@@ -20,7 +20,7 @@ from workflow_copilot.incidents.reruns.page_code import read_code
 from workflow_copilot.incidents.reruns.page_evidence import CodeBlock
 from workflow_copilot.incidents.reruns.writes import NextWrite, Write
 from workflow_copilot.proof.replay.record import CannotReplay, executions_of
-from workflow_copilot.proof.replay.trials import Baseline, OldNames, Replayer
+from workflow_copilot.proof.replay.trials import OldNames, Replayer
 from workflow_copilot.runs.record import ENDED, WENT_WRONG, failed_block
 from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.runs.task_steps import folded_blocks
@@ -140,12 +140,11 @@ class _Reader:
     redactor: RunRedactor
 
     def read(self, inputs: dict[str, object]) -> None:
-        workflow, baseline = self.ran.workflow_or_empty, self._baseline()
+        workflow, steps = self.ran.workflow_or_empty, self._simulated_steps()
         try:
             recorded = [execution.recorded for execution in executions_of(self.run, workflow)]
         except CannotReplay:
             recorded = folded_blocks(self.run, workflow)
-        steps = baseline.trial.steps[: baseline.trial.simulation.certain_steps] if baseline else []
         strays = [one.label for one, step in zip(recorded, steps, strict=False) if one.label != step.label]
         if gap := self._gap(recorded, strays, steps[len(recorded) :]):
             hold_as_incomplete(self.findings.rerun, self.run.run_id, gap)
@@ -166,18 +165,20 @@ class _Reader:
             if not self._is_safe(block) and writes.acts_in_browser(block):
                 suspects.update(self._suspects(block, one, code))
         self.findings.suspects += [suspect._replace(times=count) for suspect, count in suspects.items()]
-        ahead = self._next_writes(made, baseline, inputs) if made else []
+        ahead = self._next_writes(inputs) if made else []
         for block, own in made.items():
             self._add_effect(block, own, None if self._is_safe(block) else self._repeat_of(block, own, ahead))
 
-    def _baseline(self) -> Baseline | None:
+    def _simulated_steps(self) -> list[Step]:
+        """Follow the record through the text that ran, as far as that is certain."""
         ended = Run()
         ended.CopyFrom(self.run)
         ended.status = RunStatus.RUN_STATUS_FAILED  # A run that was cut short can be followed as far as it came.
         try:
-            return self.replayer.baseline(ended, self.ran, confirm=False)
+            trial = self.replayer.baseline(ended, self.ran, confirm=False).trial
         except CannotReplay:
-            return None
+            return []
+        return trial.steps[: trial.simulation.certain_steps]
 
     def _gap(self, recorded: list[BlockRun], strays: list[str], beyond: list[Step]) -> str:
         """Say why the record may lack something that the run did, if it may.
@@ -259,21 +260,16 @@ class _Reader:
 
     # Other writes
 
-    def _next_writes(
-        self, made: dict[Block, list[Write]], baseline: Baseline | None, inputs: dict[str, object]
-    ) -> list[NextWrite]:
+    def _next_writes(self, inputs: dict[str, object]) -> list[NextWrite]:
         workflow = self.published.text.workflow_or_empty
         if self.published.text.errors_except_form:
-            return writes.possible_writes(workflow)
+            return writes.possible_writes(workflow.blocks)
         try:
             given = {one.key: cast(one, inputs.get(one.key)) for one in workflow.parameters if one.type == "workflow"}
         except ValueError:
-            return writes.possible_writes(workflow)
-        written = {write.target for own in made.values() for write in own}
-        exchanges, seconds = baseline.exchanges if baseline else [], max(self.replayer.seconds_left, 0)
-        return writes.next_writes(
-            workflow, given, exchanges, written, run_code=self.published.run_code, seconds=seconds
-        )
+            return writes.possible_writes(workflow.blocks)
+        seconds = max(self.replayer.seconds_left, 0)
+        return writes.next_writes(workflow, given, run_code=self.published.run_code, seconds=seconds)
 
     def _repeat_of(self, block: Block, own: list[Write], ahead: list[NextWrite]) -> str | None:
         """Say how a new run repeats a block's writes, or return None if it does not."""

@@ -72,8 +72,19 @@ async def _texts_that_ran(tx: Tx, organization: str, given: list[Run]) -> dict[s
     for run in given:
         if not run.workflow_version or run.workflow_version not in by_version:
             by_version[run.workflow_version] = await workflows.text_that_ran(tx, organization, run)
-        texts[run.run_id] = by_version[run.workflow_version]
+        texts[run.run_id] = by_version[run.workflow_version] or await _only_text(tx, organization, run)
     return texts
+
+
+async def _only_text(tx: Tx, organization: str, run: Run) -> str | None:
+    """Find the text of a run whose client named no version, if the workflow had only one when it was recorded."""
+    if run.engine_version_id or run.engine_version:
+        return None
+    if await workflows.latest_version(tx, organization, run.workflow_id) > 1:
+        second = await workflows.get(tx, organization, run.workflow_id, 2)
+        if second.update_time.ToMicroseconds() <= run.update_time.ToMicroseconds():
+            return None
+    return (await workflows.get(tx, organization, run.workflow_id, 1)).yaml
 
 
 def _stopped(tries: list[Try], error: Exception, _cap: float) -> Findings:

@@ -2,17 +2,13 @@
 
 import ast
 import re
-from collections import deque
-from collections.abc import Collection
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from workflow_copilot.incidents.reruns.page_code import read_code
 from workflow_copilot.incidents.reruns.page_evidence import without_query
-from workflow_copilot.proof.replay.record import SKYVERNS_MASK
-from workflow_copilot.proof.replay.request_keys import RequestKeys
-from workflow_copilot.proof.replay.responses import Exchange
+from workflow_copilot.proof.replay.record import FAILURE_FLAGS, SKYVERNS_MASK
 from workflow_copilot.v1.activity_pb2 import BlockRun, RunStatus
 from workflow_copilot.workflow.model.analysis import Analysis
 from workflow_copilot.workflow.model.blocks import BROWSER_TYPES, types_with
@@ -23,9 +19,9 @@ from workflow_copilot.workflow.model.parts import Block
 from workflow_copilot.workflow.model.templates import TAG
 from workflow_copilot.workflow.secrets.redact import parse
 from workflow_copilot.workflow.simulation.simulator import simulate
-from workflow_copilot.workflow.simulation.steps import Outcome, Step
+from workflow_copilot.workflow.simulation.steps import Step
 from workflow_copilot.workflow.simulation.unknown import Unknown
-from workflow_copilot.workflow.simulation.world import Question, Reply
+from workflow_copilot.workflow.simulation.world import Question, Reply, Result
 
 NEVER_BEGAN = re.compile(
     r"Failed to format jinja |Missing variables for '|Invalid Jinja2 in |Failed to format CodeBlock parameters"
@@ -33,12 +29,17 @@ NEVER_BEGAN = re.compile(
     re.I,
 )
 """How the reason begins of a block that failed before it acted."""
-_NEVER_SENT = re.compile(
-    r"(?:HTTP request failed: )?Invalid url: |URL is required|File not found: |Invalid file URI|Failed to download file"
+_NEVER_SENT = re.compile(r"Invalid url: |URL is required|File not found: |Invalid file URI|Failed to download file")
+_NEVER_MAILED = re.compile(
+    r"Could not connect to SMTP server |SMTP authentication failed |\(53\d, |\[Errno (?:111|-[235])\] "
 )
-_NOT_CONNECTED = re.compile(r"HTTP request failed: Cannot connect to host (\S+):\d+")
+_NOT_CONNECTED = re.compile(r"HTTP request failed: Cannot connect to host (\S+):(\d+)")
+_BAD_ADDRESS = "HTTP request failed: Invalid url: "
 _STATUS_IN_REASON = re.compile(r"HTTP (\d{3})\b")
 _REFUSALS = frozenset(range(400, 499)) - {408}
+_ABOUT_THE_BODY = frozenset({400, 409, 411, 412, 413, 415, 422, 428})
+"""The refusals that the GET after a redirect does not get, since it has no body."""
+_ANSWERS_A_GET = re.compile(r"HTTP \d{3}: (?:\s*<(?i:!doctype html|html)|.{0,200}\bGET\b)")
 _SIGN_IN_PATH = re.compile(r"/(?:token|log-?in|sign[-_]?in|sessions?|auth|authenticate)/?$", re.I)
 _ACTING_TYPES = types_with(Trait.MAY_WRITE) & BROWSER_TYPES
 _WHAT_IT_DOES = {
@@ -114,17 +115,43 @@ def write_of(block: Block, recorded: BlockRun, step: Step | None) -> Write | Non
         return Write(target, True, step)
     status = output.get("status_code") or (int(found[1]) if (found := _STATUS_IN_REASON.match(reason)) else None)
     if block.type == "http_request" and isinstance(status, int):
-        return None if status in _REFUSALS else Write(target, 200 <= status < 300, step)
-    if NEVER_BEGAN.match(reason) or (block.type == "http_request" and _was_never_sent(target, reason)):
-        return None
-    return Write(target, False, step)
+        is_refused = status in _ABOUT_THE_BODY or (status in _REFUSALS and not _seems_redirected(block, reason, output))
+        return None if is_refused else Write(target, 200 <= status < 300, step)
+    return None if NEVER_BEGAN.match(reason) or _was_never_sent(block, target, reason) else Write(target, False, step)
 
 
-def _was_never_sent(target: Target, reason: str) -> bool:
-    if unreached := _NOT_CONNECTED.match(reason):
-        # Another host than its own is one that the answer to the write redirected to.
-        host = _collection(target.place)[0]
-        return HOLE in host or unreached[1].lower() in (host, host.rpartition(":")[0])
+def _follows_redirects(block: Block) -> bool:
+    return block.data.get("follow_redirects") is None or block.flag("follow_redirects")
+
+
+def _seems_redirected(block: Block, reason: str, output: dict[str, Any]) -> bool:
+    """Whether a failure may be that of the address to which an accepted write was redirected.
+
+    Skyvern records only the last answer. Sites redirect after a write and APIs hardly do, so a form or a page tells.
+    """
+    is_form = bool(block.data.get("files")) or "form" in _content_type(block.data.get("headers"))
+    is_page = "html" in _content_type(output.get("response_headers"))
+    return _follows_redirects(block) and (is_form or is_page or bool(_ANSWERS_A_GET.match(reason)))
+
+
+def _content_type(headers: object) -> str:
+    named = headers.items() if isinstance(headers, dict) else ()
+    return next((str(value).lower() for name, value in named if str(name).lower() == "content-type"), "")
+
+
+def _was_never_sent(block: Block, target: Target, reason: str) -> bool:
+    if block.type != "http_request":
+        return block.type == "send_email" and bool(_NEVER_MAILED.match(reason))
+    if reason.startswith(f"{_BAD_ADDRESS}blocked host"):
+        return not _follows_redirects(block)  # Servers behind a proxy often redirect to their inner address.
+    scheme, _, rest = target.place.lower().rpartition("://")
+    host, unreached = rest.partition("/")[0], _NOT_CONNECTED.match(reason)
+    if unreached and HOLE not in host:
+        # Any other host or port is one that the answer to the write redirected to.
+        own = host if re.search(r":\d+$", host) else f"{host}:{80 if scheme == 'http' else 443}"
+        return own == f"{unreached[1].lower()}:{unreached[2]}"
+    if unreached or reason.startswith(_BAD_ADDRESS):
+        return not _seems_redirected(block, reason, {})
     return bool(_NEVER_SENT.match(reason))
 
 
@@ -174,57 +201,39 @@ class NextWrite(NamedTuple):
     is_certain: bool
 
 
-def possible_writes(workflow: Analysis) -> list[NextWrite]:
-    """List all that a workflow can write, whatever path a run takes."""
-    return [NextWrite(block, _target(block), False) for block in workflow.blocks if can_change_things(block)]
+def possible_writes(blocks: list[Block]) -> list[NextWrite]:
+    """List all that some blocks can write, whatever path a run takes."""
+    return [NextWrite(block, _target(block), False) for block in blocks if can_change_things(block)]
 
 
-def next_writes(
-    workflow: Analysis,
-    parameters: dict[str, Any],
-    exchanges: list[Exchange],
-    written: Collection[Target],
-    *,
-    run_code: bool,
-    seconds: float,
-) -> list[NextWrite]:
-    """Simulate a new run on the recorded answers, and list its writes. Where that cannot tell, all are possible."""
-    world = _Today(workflow, exchanges, written)
-    simulation = simulate(workflow, world, parameters, run_code=run_code, optimistic=True, seconds=seconds)
+def next_writes(workflow: Analysis, parameters: dict[str, Any], *, run_code: bool, seconds: float) -> list[NextWrite]:
+    """Simulate a new run, and list its writes. Only its inputs can rule one out, since today's answers are unknown."""
+    simulation = simulate(workflow, _Today(), parameters, run_code=run_code, optimistic=True, seconds=seconds)
+    steps = [(step, workflow.by_label[step.label]) for step in simulation.steps]
     found = [
         NextWrite(block, _target(block, step), number < simulation.certain_steps)
-        for number, step in enumerate(simulation.steps)
-        if step.fields is not None and can_change_things(block := workflow.by_label[step.label])
+        for number, (step, block) in enumerate(steps)
+        if step.fields is not None and can_change_things(block)
     ]
+    graph = workflow.graphs[workflow.top]
+    fork = next(([block, *block.loops][-1] for step, block in steps if _leaves_path_open(step, block)), None)
+    ahead = graph.order[graph.order.index(fork) :] if fork in graph.order else []
+    ahead += [graph.finally_block] if graph.finally_block else []  # It also follows any failure.
+    return list(dict.fromkeys([*found, *possible_writes([inner for block in ahead for inner in block.walk()])]))
+
+
+def _leaves_path_open(step: Step, block: Block) -> bool:
+    """Whether a new run may go on from a step in another way than the simulation did, apart from ending there."""
     # A failure in the simulation proves nothing, since the new run may get other data and go on.
-    is_whole = simulation.outcome in (Outcome.COMPLETED, Outcome.TERMINATED)
-    is_whole = is_whole and simulation.certain_steps == len(simulation.steps)
-    is_whole = is_whole and not any(one.has_problem and one.block_type != "terminate" for one in simulation.steps)
-    return list(dict.fromkeys(found if is_whole else [*found, *possible_writes(workflow)]))
+    has_failed = step.has_problem and block.type != "terminate"
+    return bool(step.unknown) or has_failed or any(map(block.flag, FAILURE_FLAGS))
 
 
 class _Today:
-    """The world of a new run. What failed now succeeds with unknown data, and so does what the run's writes touched."""
-
-    def __init__(self, workflow: Analysis, exchanges: list[Exchange], written: Collection[Target]) -> None:
-        self._keys = RequestKeys(workflow)
-        self._answers: dict[str, deque[Exchange]] = {}
-        touched = {_collection(target.place) for target in written}
-        for one in exchanges:
-            url = one.key.parts.get("url") if one.key.block.type == "http_request" else None
-            if one.succeeded and (url is None or _collection(without_query(_with_holes(url))) not in touched):
-                self._answers.setdefault(one.key.lookup, deque()).append(one)
+    """The world of a new run, in which each step succeeds with unknown data. Even a status code is unknown."""
 
     def answer(self, question: Question) -> Reply:
-        key = self._keys.read(question)
-        unused = self._answers.get(key.lookup) if key else None
-        return unused.popleft().answer if unused else None
-
-
-def _collection(address: str) -> tuple[str, ...]:
-    """Return an address's host and the first name in its path, such as "orders" in /api/v2/orders/7/ship."""
-    host, *path = address.lower().rpartition("://")[2].split("/")
-    return host, next((part for part in path if not re.fullmatch(r"api|rest|v?[\d.]*", part)), "")
+        return Result(Unknown("only the new run gets this answer")) if question.request else None
 
 
 def behaviour(block: Block) -> object:
