@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from workflow_copilot.copilot.events import expire_events
 from workflow_copilot.resources import Resources
 from workflow_copilot.settings import Settings
-from workflow_copilot.store import Tx, chats, deletion, event_log, leases, reruns, runs
+from workflow_copilot.store import Tx, chats, deletion, event_log, incidents, leases, reruns, runs
 from workflow_copilot.store.database import now_micros
 
 BATCH = 50
@@ -22,6 +22,7 @@ def _retention_seconds(settings: Settings) -> dict[Eraser, float]:
     }
     if settings.retention_days:
         seconds[chats.delete_unused] = seconds[runs.delete_older] = settings.retention_days * 86_400
+        seconds[incidents.delete_older] = settings.retention_days * 86_400
         seconds[reruns.delete_older] = max(settings.retention_days, reruns.KEPT_DAYS) * 86_400
     return seconds
 
@@ -32,7 +33,7 @@ def pause_seconds(settings: Settings) -> float:
 
 
 async def erase_expired(resources: Resources) -> None:
-    """Erase all expired events, chats and runs, and the rows that an interrupted deletion left behind."""
+    """Erase all expired events, chats, runs and incidents, and the rows that an interrupted deletion left behind."""
     database, erased = resources.database, 0
     if await database.read_committed(leases.is_outdated):
         return

@@ -155,7 +155,7 @@ async def find_by_fingerprint(
 
 
 async def retire(tx: Tx, incident_id: str) -> None:
-    """Let no run join a locked incident any more. One with the same cause opens another."""
+    """Close a locked incident to new runs, by making its id its fingerprint. A run with its cause opens another."""
     await tx.run("UPDATE incidents SET fingerprint = id, rewrite_due = FALSE WHERE id = $1", incident_id)
 
 
@@ -287,8 +287,7 @@ async def forget_failed_run(tx: Tx, organization: str, incident_id: str, run_id:
     await tx.limit_lock_waits()  # The caller may already have locked the incident that the run has moved to.
     row = await get(tx, organization, incident_id, lock=True)
     if not await outcomes.latest_failures(tx, incident_id, 1):
-        await tx.run("DELETE FROM incidents WHERE id = $1", incident_id)
-        await log_change(tx, row, IncidentChange.INCIDENT_CHANGE_DELETED, author)
+        await _delete(tx, row, author)
         return
     if row.incident.explained_run_id == run_id:
         row.incident.ClearField("explanation")
@@ -298,6 +297,21 @@ async def forget_failed_run(tx: Tx, organization: str, incident_id: str, run_id:
     row.incident.ClearField("shape_changes")
     await save(tx, row)
     await set_rewrite_due(tx, incident_id, True)
+
+
+async def delete_older(tx: Tx, before_micros: int, limit: int) -> int:
+    """Erase up to `limit` old incidents that have no runs, as after their data was accepted. Returns how many."""
+    sql = """SELECT * FROM incidents i WHERE update_time < $1
+             AND NOT EXISTS (SELECT 1 FROM run_outcomes WHERE incident_id = i.id) LIMIT $2 {skip_locked}"""
+    rows = await tx.all(sql, before_micros, limit)
+    for row in rows:
+        await _delete(tx, _row(row), Author())
+    return len(rows)
+
+
+async def _delete(tx: Tx, row: IncidentRow, author: Author) -> None:
+    await tx.run("DELETE FROM incidents WHERE id = $1", row.incident.incident_id)
+    await log_change(tx, row, IncidentChange.INCIDENT_CHANGE_DELETED, author)
 
 
 async def forget_completed_run(tx: Tx, workflow_id: str) -> None:

@@ -30,12 +30,13 @@ async def list_due(tx: Tx, organization: str | None) -> list[tuple[str, str]]:
 
 
 async def incidents_due(tx: Tx, workflow_id: str) -> list[str]:
-    """List a workflow's incidents that are due. A new text makes them all due."""
+    """List a workflow's incidents that are due. A new text makes all due that are not retired."""
     if await tx.one(
         "UPDATE workflows SET has_new_text = FALSE WHERE id = $1 AND has_new_text RETURNING 1", workflow_id
     ):
         await tx.all("SELECT 1 FROM incidents WHERE workflow_id = $1 ORDER BY id {lock}", workflow_id)
-        await tx.run("UPDATE incidents SET review_due = $2 WHERE workflow_id = $1", workflow_id, now_micros())
+        sql = "UPDATE incidents SET review_due = $2 WHERE workflow_id = $1 AND fingerprint != id"
+        await tx.run(sql, workflow_id, now_micros())
     rows = await tx.all("SELECT id FROM incidents WHERE workflow_id = $1 AND review_due > 0", workflow_id)
     return [row["id"] for row in rows]
 

@@ -97,9 +97,15 @@ async def is_mostly_after(tx: Tx, workflow_id: str, time: int) -> bool:
 
 
 async def accept(tx: Tx, workflow_id: str, incident_id: str) -> None:
-    """Take an incident's runs out of it, as good runs whose data is meant."""
+    """Take an incident's runs out of it, as runs whose data is meant.
+
+    They become good runs, except those that fell back. Those are left with no outcome, as a cancelled run is.
+    """
     sql = """UPDATE run_data SET anomalies = NULL, accepted = TRUE
              WHERE (organization, run_id) IN (SELECT organization, run_id FROM run_outcomes WHERE incident_id = $1)"""
+    await tx.run(sql, incident_id)
+    sql = """DELETE FROM run_outcomes WHERE incident_id = $1
+             AND (SELECT fell_back FROM runs WHERE organization = run_outcomes.organization AND id = run_id)"""
     await tx.run(sql, incident_id)
     await tx.run("UPDATE run_outcomes SET incident_id = NULL WHERE incident_id = $1", incident_id)
     await delete_baselines(tx, workflow_id)

@@ -1,4 +1,4 @@
-"""Stored runs, their statuses (the plain-language explanations), and the choice of runs to replay.
+"""Stored runs, and the choice of runs to replay.
 
 A run's header, which is the Run without its blocks, inputs and page, is stored apart from the whole, so that lists and
 rules read little. The column `to_backfill` marks the runs that have ended and are not the copilot's tests. Only those
@@ -7,15 +7,13 @@ are explained in bulk or replayed.
 
 from dataclasses import dataclass
 from itertools import chain, zip_longest
-from typing import NamedTuple
 
 from workflow_copilot.errors import not_found
-from workflow_copilot.store import event_log, incidents, leases, outcomes, run_data, workflows
+from workflow_copilot.store import event_log, incidents, outcomes, run_data, workflows
 from workflow_copilot.store.database import Row, Tx, now_micros
 from workflow_copilot.store.event_log import Author
-from workflow_copilot.store.leases import Lease
 from workflow_copilot.store.paging import LAST, PageRequest
-from workflow_copilot.v1.activity_pb2 import ActivitySource, ActivityStatus, Run, RunStatus
+from workflow_copilot.v1.activity_pb2 import Run, RunStatus
 from workflow_copilot.v1.event_pb2 import Event, RunDeleted
 
 _WITH_STATUS = """runs r LEFT JOIN activity_statuses s
@@ -97,11 +95,13 @@ async def put(
         await tx.run("DELETE FROM run_chains WHERE organization = $1 AND run_id = $2", *key)
         await run_data.forget(tx, *key)
     sql = """INSERT INTO runs (organization, id, workflow_id, status, to_backfill, fetched, content_hash, header,
-                               create_time, update_time, path_hash, shape_hash, engine_workflow_id, run_time)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9, $10, $11, $12, $13)
+                               create_time, update_time, path_hash, shape_hash, engine_workflow_id, run_time,
+                               fell_back)
+             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9, $10, $11, $12, $13, $14)
              ON CONFLICT (organization, id) DO UPDATE
              SET workflow_id = $3, status = $4, to_backfill = $5, fetched = $6, content_hash = $7, header = $8,
-                 update_time = $9, path_hash = $10, shape_hash = $11, engine_workflow_id = $12, run_time = $13"""
+                 update_time = $9, path_hash = $10, shape_hash = $11, engine_workflow_id = $12, run_time = $13,
+                 fell_back = $14"""
     await tx.run(
         sql,
         *key,
@@ -115,6 +115,7 @@ async def put(
         *kind,
         header.engine_workflow_id or None,
         time_of(header),
+        bool(header.fell_back_block_labels),
     )
     sql = """INSERT INTO run_bodies (organization, run_id, body) VALUES ($1, $2, $3)
              ON CONFLICT (organization, run_id) DO UPDATE SET body = $3, tested_yaml = NULL"""
@@ -341,77 +342,3 @@ async def any_recent_with_scripts(tx: Tx, organization: str, workflow_id: str, l
 async def has_completed_run(tx: Tx, workflow_id: str) -> bool:
     sql = "SELECT 1 FROM runs WHERE workflow_id = $1 AND to_backfill AND status = $2 LIMIT 1"
     return await tx.one(sql, workflow_id, RunStatus.RUN_STATUS_COMPLETED) is not None
-
-
-# The statuses that explain runs. One replica at a time asks the model for a status, under a lease.
-
-
-_THIS_STATUS = "organization = $1 AND content_hash = $2"
-
-
-class StatusKey(NamedTuple):
-    """The key of a run's explanation: a hash of the run's content, since a run that is not stored can be explained."""
-
-    organization: str
-    content_hash: str
-
-    def new_lease(self, seconds: float) -> Lease:
-        return Lease("activity_statuses", self._asdict(), seconds)
-
-
-@dataclass(frozen=True)
-class StatusRow:
-    status: ActivityStatus | None = None
-    """The final status, once there is one."""
-    claimed: bool = False
-    outcome: ActivityStatus | None = None
-    """The result of the last claim, which may be a fallback. It is None if the holder gave up or died."""
-
-
-def _parse_status(message: bytes | None) -> ActivityStatus | None:
-    return None if message is None else ActivityStatus.FromString(message)
-
-
-async def get_status(tx: Tx, key: StatusKey) -> StatusRow:
-    sql = f"SELECT status, outcome, {leases.HELD} AS claimed FROM activity_statuses WHERE {_THIS_STATUS}"
-    if (row := await tx.one(sql, *key)) is None:
-        return StatusRow()
-    return StatusRow(_parse_status(row["status"]), bool(row["claimed"]), _parse_status(row["outcome"]))
-
-
-async def _ensure_status_row(tx: Tx, key: StatusKey, run: Run) -> None:
-    await require_workflow(tx, key.organization, run)
-    sql = """INSERT INTO activity_statuses
-                 (organization, content_hash, run_id, workflow_id, holder, lease_until, update_time)
-             VALUES ($1, $2, $3, $4, '', 0, $5)
-             ON CONFLICT (organization, content_hash) DO UPDATE SET update_time = $5"""
-    await tx.run(sql, *key, run.run_id, run.workflow_id or None, now_micros())
-
-
-async def put_status(tx: Tx, key: StatusKey, run: Run, status: ActivityStatus) -> None:
-    await _ensure_status_row(tx, key, run)
-    await tx.run(f"UPDATE activity_statuses SET status = $3 WHERE {_THIS_STATUS}", *key, status.SerializeToString())
-
-
-async def claim_status(tx: Tx, lease: Lease, run: Run, force: bool) -> bool:
-    """Claim the lease for explaining a run.
-
-    Returns False if another holds it, or if the run is explained already and `force` is not set.
-    """
-    key = StatusKey(**lease.key)
-    await _ensure_status_row(tx, key, run)
-    if not await leases.claim(tx, lease, "TRUE" if force else "status IS NULL"):
-        return False
-    await tx.run(f"UPDATE activity_statuses SET outcome = NULL WHERE {_THIS_STATUS}", *key)
-    return True
-
-
-async def finish_status(tx: Tx, lease: Lease, outcome: ActivityStatus) -> None:
-    """Release the lease and store the explanation, unless the lease was lost or the run was replaced or erased.
-
-    A fallback that was made without the model is stored only for those who are waiting, so a later call asks again.
-    """
-    if await leases.release(tx, lease):
-        message, is_final = outcome.SerializeToString(), outcome.source != ActivitySource.ACTIVITY_SOURCE_FACTS
-        sql = f"UPDATE activity_statuses SET outcome = $3, status = coalesce($4, status) WHERE {_THIS_STATUS}"
-        await tx.run(sql, *lease.key.values(), message, message if is_final else None)

@@ -7,6 +7,8 @@ from tests.support.calls import refused
 from tests.support.history import OPEN, RESOLVED
 from tests.support.invoices import INVOICES, RULES, run_with
 from tests.support.ledger import TEXT, Ledger, emptied, redated, swapped, undated
+from tests.support.runs import ran
+from workflow_copilot.background.retention import erase_expired
 from workflow_copilot.store import organizations
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1.cases_pb2 import UpdateCasesRequest
@@ -85,3 +87,30 @@ async def test_data_that_breaks_a_rule_cannot_be_accepted(service):
     run.workflow_id, run.workflow_version = ledger.workflow_id, 1
     with pytest.raises(grpc.aio.AioRpcError, match="change or remove that rule"):
         await ledger.accept((await ledger.put(run)).incident_id)
+
+
+async def test_an_accepted_run_that_fell_back_is_no_last_good_run(either_service):
+    ledger = await Ledger.with_history(either_service)
+    good, run = await ledger.reads(), ledger.run_of(redated)
+    failed = ran("fast", "failed", block_type="code", failure_reason="TimeoutError")
+    run.blocks.extend([failed, ran("check", block_type="conditional"), ran("slow", block_type="task")])
+    run = await ledger.put(run)
+    assert run.anomalies and run.fell_back_block_labels
+    await ledger.accept(run.incident_id)
+    await ledger.reads(emptied)
+    (incident,) = await ledger.incidents(state=OPEN)
+    assert incident.last_good_run_id == good.run_id
+
+
+async def test_retention_erases_an_accepted_incident_but_none_that_has_runs(start, database_url):
+    service = await start(database_url, retention_days=1)
+    ledger = await Ledger.with_history(service)
+    await ledger.accept((await ledger.reads(redated)).incident_id)
+    kept = (await ledger.reads(emptied)).incident_id
+    await erase_expired(service.resources)
+    assert len(await ledger.incidents()) == 2
+
+    await ledger.sql("UPDATE incidents SET update_time = 0")
+    await erase_expired(service.resources)
+    assert [incident.incident_id for incident in await ledger.incidents()] == [kept]
+    assert (await ledger.changes())[-1] == "DELETED"

@@ -11,7 +11,7 @@ from tests.support.runs import ran
 from tests.support.skyvern import Reading, ago, entry
 from workflow_copilot.runs import repository
 from workflow_copilot.runs.anomalies import Baseline
-from workflow_copilot.store import organizations, runs
+from workflow_copilot.store import organizations, runs, statuses
 from workflow_copilot.store.paging import LAST
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1.workflow_pb2 import DeleteWorkflowRequest
@@ -176,20 +176,22 @@ async def test_the_status_says_so_however_it_is_asked_for_until_the_data_is_acce
     given = ledger.run_of(swapped)
     _, packed = await repository.prepare(service.resources, None, given)
     earlier = pb.ActivityStatus(summary="It went well.", correctness_band=pb.CORRECTNESS_BAND_SUCCESS)
-    await service.database.write(runs.put_status, runs.StatusKey("default", packed.content_hash), given, earlier)
+    await service.database.write(
+        statuses.put_status, statuses.StatusKey("default", packed.content_hash), given, earlier
+    )
     run = await ledger.put(given)
 
-    async def statuses():
+    async def explained():
         requests = [pb.GenerateActivityStatusRequest(run_id=run.run_id), pb.GenerateActivityStatusRequest(run=given)]
         answers = [await service.activity.GenerateActivityStatus(request) for request in requests]
         answers += [await ledger.get(run.run_id), (await service.activity.ListRuns(pb.ListRunsRequest())).runs[0]]
         return [answer.activity_status for answer in answers]
 
-    for status in await statuses():
+    for status in await explained():
         assert status.summary == f"This run completed, but its data looks wrong. {run.anomalies[0].description}"
         assert (status.failure_category, status.correctness_band) == (pb.FAILURE_CATEGORY_WRONG_DATA, 0)
     await ledger.accept(run.incident_id)
-    assert await statuses() == [earlier] * 4
+    assert await explained() == [earlier] * 4
     assert not model.requests
 
 

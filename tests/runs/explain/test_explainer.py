@@ -14,7 +14,7 @@ from tests.support.sketch import block, workflow
 from workflow_copilot.runs.explain import summary
 from workflow_copilot.runs.explain.digest import MAX_BYTES
 from workflow_copilot.settings import SettingsError
-from workflow_copilot.store import organizations, runs, usage
+from workflow_copilot.store import organizations, statuses, usage
 from workflow_copilot.store.paging import PageRequest
 from workflow_copilot.testing import Step
 from workflow_copilot.v1 import activity_pb2 as pb
@@ -281,12 +281,12 @@ async def test_a_caller_who_leaves_cancels_nothing(service, model):
 async def test_the_claim_of_a_replica_that_vanished_runs_out(either_service, model):
     await record(either_service)
     (row,) = await either_service.database.read(lambda tx: tx.all("SELECT content_hash FROM runs"))
-    lease = runs.StatusKey("default", row["content_hash"]).new_lease(0.3)
-    assert await either_service.database.write(runs.claim_status, lease, FAILED, False)
+    lease = statuses.StatusKey("default", row["content_hash"]).new_lease(0.3)
+    assert await either_service.database.write(statuses.claim_status, lease, FAILED, False)
     model.play(verdict())
     status = await explain(either_service)
     assert status.source == MODEL
-    await either_service.database.write(runs.finish_status, lease, pb.ActivityStatus(source=MODEL))
+    await either_service.database.write(statuses.finish_status, lease, pb.ActivityStatus(source=MODEL))
     assert await explain(either_service) == status
 
 

@@ -17,10 +17,10 @@ from workflow_copilot.runs.explain.rules import Rules
 from workflow_copilot.runs.explain.status import from_facts, of_fallback, of_wrong_data
 from workflow_copilot.runs.explain.summary import Summarizer
 from workflow_copilot.runs.record import ENDED
-from workflow_copilot.store import Database, Tx, leases, run_data, runs
+from workflow_copilot.store import Database, Tx, leases, run_data, runs, statuses
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.paging import MAX_SIZE, PageRequest
-from workflow_copilot.store.runs import StatusKey
+from workflow_copilot.store.statuses import StatusKey
 from workflow_copilot.v1.activity_pb2 import ActivitySource, ActivityStatus, Anomaly, FallbackReason, Run
 from workflow_copilot.v1.activity_pb2 import BackfillActivityStatusesRequest as Request
 from workflow_copilot.v1.activity_pb2 import BackfillActivityStatusesResponse as Progress
@@ -76,7 +76,7 @@ class Explainer:
         key, run = StatusKey(organization.name, packed.content_hash), Run.FromString(packed.body)
         if run.workflow_id:
             await self._database.read(runs.require_workflow, organization.name, run)
-        if stored := (await self._database.read(runs.get_status, key)).status:
+        if stored := (await self._database.read(statuses.get_status, key)).status:
             run.activity_status.CopyFrom(stored)
         run.anomalies.extend(await self._database.read(_stored_anomalies, organization.name, run))
         return await self._from_whole(organization, key, run, force)
@@ -98,7 +98,7 @@ class Explainer:
             status = (browser_faults.CLOSED_BY_CODE if is_own_fault else rule).explain(run)
         else:
             return None
-        await self._database.write(runs.put_status, key, run, status)
+        await self._database.write(statuses.put_status, key, run, status)
         telemetry.log.info("run explained by rule", rule=status.rule)
         telemetry.CALLS_SAVED.labels(status.rule).inc()
         return Explanation(status)
@@ -124,8 +124,8 @@ class Explainer:
     ) -> ActivityStatus:
         """Ask the model under a lease, or wait for the answer of the replica that holds that lease."""
         lease = key.new_lease(self._resources.settings.lease_seconds)
-        while not await self._database.write(runs.claim_status, lease, run, force):
-            while (entry := await self._database.read(runs.get_status, key)).claimed:
+        while not await self._database.write(statuses.claim_status, lease, run, force):
+            while (entry := await self._database.read(statuses.get_status, key)).claimed:
                 await asyncio.sleep(POLL_SECONDS)
             if answer := entry.outcome if force else entry.status or entry.outcome:
                 return answer
@@ -136,7 +136,7 @@ class Explainer:
         except Exception:
             await self._database.write(leases.release, lease)
             raise
-        await self._database.write(runs.finish_status, lease, outcome)
+        await self._database.write(statuses.finish_status, lease, outcome)
         return outcome
 
 
