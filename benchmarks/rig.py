@@ -18,7 +18,7 @@ from benchmarks.conversion import document
 from benchmarks.model import INSTANT, Pace
 from benchmarks.report import Size
 from tests.support.postgres import Postgres
-from tests.support.service import NOWHERE, Process, Stubs, environment
+from tests.support.service import COMMAND, NOWHERE, Process, Stubs, environment
 from workflow_copilot.store import open_database, organizations
 from workflow_copilot.v1.copilot_pb2 import SendMessageRequest
 
@@ -108,13 +108,13 @@ class Rig:
         return f"sqlite:///{tempfile.mkdtemp(dir=self.folder)}/copilot.sqlite3"
 
     @contextlib.asynccontextmanager
-    async def service(self, kind: str, url: str = "") -> AsyncIterator[Server]:
+    async def service(self, kind: str, url: str = "", command: list[str] = COMMAND) -> AsyncIterator[Server]:
         """Start the service with its default settings and an API key, on a new database unless one is given."""
         url = url or await self.new_database(kind)
         database = await open_database(url)
         key = await database.write(organizations.create_key, ORGANIZATION)
         await database.close()
-        async with Process(url, self.model_url) as process:
+        async with Process(url, self.model_url, command=command) as process:
             yield await self._warm(Server(kind, process, psutil.Process(process.child.pid), (("x-api-key", key),)))
 
     @contextlib.asynccontextmanager

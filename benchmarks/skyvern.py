@@ -1,5 +1,6 @@
 """A scripted Skyvern with a large account, in a process of its own. `POST /fill` makes the account anew."""
 
+import json
 import random
 import threading
 from collections import defaultdict
@@ -21,35 +22,49 @@ class LargeAccount(fake.FakeSkyvern):
         self.requests.clear()
         if line == "POST /fill":
             return 200, self._fill(**body)
+        if line == "POST /tables":
+            return 200, self._read_tables(**body)
         if line == "POST /count":  # Requests since it was last asked.
             count, self.count = self.count - 1, 0
             return 200, count
         return super().answer(line, query, headers, body)
 
-    def _fill(self, workflows, runs, fail_every, with_data=None):
-        """Make the account anew. Each workflow fails for one cause, and the runs are spread over six days.
-
-        `with_data` is a status. Then no run fails, and each has that status and a table of some 24 invoices.
-        """
+    def _fill(self, workflows, runs, fail_every):
+        """Make the account anew. Each workflow fails for one cause, and the runs are spread over six days."""
         self.runs.clear()
         self._lists = defaultdict(list)
-        skyvern_ids = [self.save(load(WORKFLOW)) for _ in range(workflows)]
-        tables = [invoices(random.Random(seed), "steady") for seed in range(workflows)]
+        self._tables = invoices(random.Random(1), "steady")
+        self._skyvern_ids = [self.save(load(WORKFLOW)) for _ in range(workflows)]
         for number in range(runs):
-            skyvern_id, fails = skyvern_ids[number % workflows], number // workflows % fail_every == 0
+            skyvern_id, fails = self._skyvern_ids[number % workflows], number // workflows % fail_every == 0
             reason = f"Order {number} is not at https://shop.example/orders/{number}"
-            reading = failing(reason) if fails else COMPLETED
-            if with_data:
-                output = {"status": "completed", "extracted_information": {"rows": next(tables[number % workflows])}}
-                reading = fake.Reading(
-                    with_data, [fake.entry("pause"), fake.entry("open", "completed", "task", output=output)]
-                )
-            run_id = self.add_run(skyvern_id, reading)
-            run = self.runs[run_id]
-            run.created_at = run.finished_at = fake.ago(seconds=60 + LOOK_BACK_SECONDS * number / runs)
-            for key in (None, skyvern_id):
-                self._lists[key].append((run_id, run))
-        return skyvern_ids
+            self._add(skyvern_id, failing(reason) if fails else COMPLETED, 60 + LOOK_BACK_SECONDS * number / runs)
+        return self._skyvern_ids
+
+    def _read_tables(self, runs):
+        """Replace the runs with new ones of the first workflow, each of which has read a page of some 24 invoices."""
+        self.runs.clear()
+        self._lists.clear()
+        for number in range(runs):
+            rows = next(self._tables)
+            output = {"status": "completed", "extracted_information": {"rows": rows}}
+            timeline = [fake.entry("pause"), fake.entry("open", "completed", "task", output=output)]
+            reading = fake.Reading("completed", timeline, fields={"output": {"open_output": output}})
+            tree = [
+                {"tagName": "tr", "children": [{"tagName": "td", "text": cell} for cell in row.values()]}
+                for row in rows
+            ]
+            page = {"artifact_id": f"a_{number}", "artifact_type": "visible_elements_tree", "content": json.dumps(tree)}
+            self._add(self._skyvern_ids[0], reading, 0, [page])
+        for listed in self._lists.values():
+            listed.reverse()
+
+    def _add(self, skyvern_id, reading, seconds_ago, artifacts=()):
+        run_id = self.add_run(skyvern_id, reading, artifacts=artifacts)
+        run = self.runs[run_id]
+        run.created_at = run.finished_at = fake.ago(seconds=seconds_ago)
+        for key in (None, skyvern_id):
+            self._lists[key].append((run_id, run))
 
     def _page_of_runs(self, query, skyvern_id=None):
         """List one page of runs.

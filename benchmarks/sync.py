@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import sys
 import time
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from benchmarks.model import Pace
 from benchmarks.report import Finding, at_most, progress
 from benchmarks.rig import ORGANIZATION, Rig, Server, child
 from tests.support.runs import verdict
-from tests.support.service import Process, Stubs
+from tests.support.service import COMMAND, Process, Stubs
 from tests.support.skyvern import KEY
 from workflow_copilot.store import open_database, organizations
 from workflow_copilot.testing import ScriptedModel
@@ -26,6 +27,7 @@ FLAT = 1.2
 UNHINDERED = 1.1
 CHECKED = 1.2
 FAIL_EVERY = 10
+UNCHECKED = [sys.executable, "-m", "benchmarks.unchecked"]
 
 
 @dataclass
@@ -34,8 +36,8 @@ class _Account:
     service: Stubs
     metadata: tuple[tuple[str, str], ...] = ()
 
-    async def fill(self, workflows: int, runs: int, fail_every: int = FAIL_EVERY, with_data: str = "") -> None:
-        sizes = {"workflows": workflows, "runs": runs, "fail_every": fail_every, "with_data": with_data}
+    async def fill(self, workflows: int, runs: int, fail_every: int = FAIL_EVERY) -> None:
+        sizes = {"workflows": workflows, "runs": runs, "fail_every": fail_every}
         for skyvern_id in (await self.skyvern.post("/fill", json=sizes)).json():
             request = ImportWorkflowRequest(skyvern_workflow_id=skyvern_id)
             await self.service.workflows.ImportWorkflow(request, metadata=self.metadata)
@@ -59,7 +61,7 @@ async def _skyvern(rig: Rig) -> AsyncIterator[httpx2.AsyncClient]:
 
 
 @contextlib.asynccontextmanager
-async def _connected(rig: Rig, kind: str) -> AsyncIterator[tuple[Server, _Account]]:
+async def _connected(rig: Rig, kind: str, command: list[str] = COMMAND) -> AsyncIterator[tuple[Server, _Account]]:
     """Start a service and its Skyvern. Runs are not explained by the model, since the rig's only plays turns."""
     url = await rig.new_database(kind)
     async with _skyvern(rig) as skyvern:
@@ -67,7 +69,7 @@ async def _connected(rig: Rig, kind: str) -> AsyncIterator[tuple[Server, _Accoun
         settings = {"skyvern_url": str(skyvern.base_url), "skyvern_key": KEY, "activity_status": False}
         await database.write(organizations.update, ORGANIZATION, **settings)
         await database.close()
-        async with rig.service(kind, url) as server:
+        async with rig.service(kind, url, command) as server:
             yield server, _Account(skyvern, server.stubs, server.metadata)
 
 
@@ -109,23 +111,34 @@ async def _first_sync(rig: Rig, kind: str, workflows: int, runs: int) -> _Measur
 
 
 async def data_checks(rig: Rig) -> AsyncIterator[Finding]:
-    """Time and CPU to sync runs whose data is checked, beside cancelled runs with the same data, which is not"""
-    workflows, runs = max(rig.size.synced_workflows // 20, 1), max(rig.size.synced_runs // 20, 12)
+    """Time and CPU to sync a run, beside that with no check of its data, and after a long history beside a short one"""
+    runs, history = max(rig.size.synced_runs // 100, 12), rig.size.synced_runs // 2
     for kind in rig.databases:
-        ms: dict[str, list[float]] = {"completed": [], "canceled": []}
-        cpu_ms: dict[str, list[float]] = {"completed": [], "canceled": []}
-        async with _connected(rig, kind) as (server, account):
-            for status in [*ms] * min(rig.size.rounds, 5):
-                await account.fill(workflows, runs, with_data=status)
-                began, cpu_before = time.perf_counter(), server.cpu_ms()
-                await account.sync(runs)
-                ms[status].append((time.perf_counter() - began) * 1000 / runs)
-                cpu_ms[status].append((server.cpu_ms() - cpu_before) / runs)
-        for name, measured in {"time": ms, "CPU": cpu_ms}.items():
-            what = f"{kind}, {name} to sync a run whose data is checked"
-            yield at_most(
-                CHECKED, what, median(measured["completed"]), median(measured["canceled"]), "that of one unchecked"
-            )
+        async with (
+            _connected(rig, kind, UNCHECKED) as unchecked,
+            _connected(rig, kind) as young,
+            _connected(rig, kind) as old,
+        ):
+            progress(f"{kind}: syncing a history of {history:,} runs")
+            for (server, account), earlier in ((unchecked, runs), (young, runs), (old, history)):
+                await account.fill(1, 0)
+                for _ in range(earlier // runs):
+                    await _sync_tables(server, account, runs)
+            rounds = [
+                [await _sync_tables(*side, runs) for side in (unchecked, young, old)] for _ in range(rig.size.rounds)
+            ]
+        for name in ("time", "CPU"):
+            without, short, long = (median(costs[name] for costs in side) for side in zip(*rounds, strict=True))
+            yield at_most(CHECKED, f"{kind}, {name} to sync a run", short, without, "that with no check of its data")
+            yield at_most(FLAT, f"{kind}, {name} after {history:,} runs", long, short, f"that after {runs:,}")
+
+
+async def _sync_tables(server: Server, account: _Account, runs: int) -> dict[str, float]:
+    """Sync new runs that have read tables, and return the milliseconds for each."""
+    await account.skyvern.post("/tables", json={"runs": runs})
+    began, cpu_before = time.perf_counter(), server.cpu_ms()
+    await account.sync(runs)
+    return {"time": (time.perf_counter() - began) * 1000 / runs, "CPU": (server.cpu_ms() - cpu_before) / runs}
 
 
 async def one_cause(rig: Rig) -> AsyncIterator[Finding]:

@@ -5,7 +5,10 @@ wait for a worker. So when it needs one, to build a baseline or to word what is 
 """
 
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from functools import partial
+
+from cachetools import LRUCache
 
 from workflow_copilot.incidents import grouping
 from workflow_copilot.incidents.data_checks import history
@@ -21,6 +24,9 @@ from workflow_copilot.v1.activity_pb2 import Anomaly, IncidentKind, Run
 from workflow_copilot.workflow.text import WorkflowText, redactor_for
 from workflow_copilot.workflow.wording import quote
 
+_parsed: LRUCache[bytes, Baseline] = LRUCache(16)
+"""The latest baselines by their stored form, so that the next run need not parse its own. Its user takes one out."""
+
 
 class NeedsWorker(Exception):
     """Ends a transaction that must be run again, once `work` has been awaited."""
@@ -29,8 +35,37 @@ class NeedsWorker(Exception):
         self.work = work
 
 
+@dataclass(frozen=True)
+class _Verdict:
+    """What a baseline says of a run, and what the run makes of the baseline."""
+
+    before: BaselineRow
+    after: BaselineRow
+    wrong: list[Deviation]
+    is_meant: bool
+    """Whether its data is odd, but an edit explains that."""
+    confirmed_ages: list[int]
+    """How many good runs ago each doubted run was, if it took those runs to be sure."""
+
+
+def _observe(row: BaselineRow, profile: Profile, time: int) -> _Verdict:
+    baseline = _parsed.pop(row.body, None) or Baseline.from_bytes(row.body)
+    doubted = baseline.doubted_runs()
+    deviations = baseline.observe(profile)
+    is_meant = bool(deviations) and all(one.could_be_meant and one.block_label in row.edited for one in deviations)
+    if is_meant:
+        baseline.accept(profile)
+    wrong = [] if is_meant else deviations
+    ages = doubted.get(wrong[0].block_label) if wrong else None
+    confirmed = ages if ages and not baseline.compare(profile) else []
+    edited = row.edited if wrong else history.edited_after(row.edited, profile)
+    after = BaselineRow(baseline.to_bytes(), edited, max(time, row.last_time))
+    _parsed[after.body] = baseline
+    return _Verdict(row, after, wrong, is_meant, confirmed)
+
+
 class DataCheck:
-    """The check of one run. It keeps what workers have done for it, from one try of the transaction to the next."""
+    """The check of one run. It keeps what has been worked out for it, from one try of the transaction to the next."""
 
     def __init__(self, resources: Resources, organization: str, run: Run, profile: bytes) -> None:
         self._resources, self._organization, self._run = resources, organization, run
@@ -38,7 +73,7 @@ class DataCheck:
         self._version = history.version_of(run)
         self._built: history.Built | None = None
         self._cause: Cause | None = None
-        self._is_meant = False
+        self._verdict: _Verdict | None = None
 
     async def judge(self, tx: Tx) -> Cause | None:
         """Return what is wrong with the run's data, if anything. May raise NeedsWorker."""
@@ -48,36 +83,28 @@ class DataCheck:
         is_late = (not stored or time < stored.last_time) and await run_data.is_mostly_after(tx, workflow_id, time)
         row = stored if stored and not is_late else await self._built_baseline(tx, time if is_late else LAST)
 
-        baseline = Baseline.from_bytes(row.body)
-        doubted = baseline.doubted_runs()
-        deviations = baseline.observe(self._profile)
-        self._is_meant = bool(deviations) and all(
-            one.could_be_meant and one.block_label in row.edited for one in deviations
-        )
-        is_wrong = bool(deviations) and not self._is_meant
-        if is_wrong:
-            if not (self._cause and self._cause.fingerprint == fingerprint(deviations)):
-                raise NeedsWorker(partial(self._describe, deviations))
-            ages = doubted.get(deviations[0].block_label)
-            if ages and not baseline.compare(self._profile):  # It took the runs before it to be sure.
-                await self._confirm_doubts(tx, self._cause, ages, time)
-        if self._is_meant:
-            baseline.accept(self._profile)
+        if not (self._verdict and self._verdict.before == row):
+            self._verdict = _observe(row, self._profile, time)
+        verdict, row = self._verdict, self._verdict.after
+        if verdict.wrong:
+            if not (self._cause and self._cause.fingerprint == fingerprint(verdict.wrong)):
+                raise NeedsWorker(partial(self._describe, verdict.wrong))
+            if verdict.confirmed_ages:
+                await self._confirm_doubts(tx, self._cause, verdict.confirmed_ages, time)
 
-        edited = row.edited if is_wrong else history.edited_after(row.edited, self._profile)
-        row = BaselineRow(baseline.to_bytes(), edited, max(time, row.last_time))
         if is_late:
             await run_data.delete_baselines(tx, workflow_id)  # The next one has this run in its place.
         elif stored:
             await run_data.update_baseline(tx, workflow_id, self._version, row)
         else:
             await run_data.add_baseline(tx, self._organization, workflow_id, self._version, row)
-        return self._cause if is_wrong else None
+        return self._cause if verdict.wrong else None
 
     async def record(self, tx: Tx, cause: Cause | None) -> None:
         """Add the run to its workflow's history, once it has an outcome."""
         anomalies = cause.anomalies if cause else ()
-        await run_data.add(tx, self._organization, self._run.run_id, anomalies, self._packed, self._is_meant)
+        is_meant = bool(self._verdict and self._verdict.is_meant)
+        await run_data.add(tx, self._organization, self._run.run_id, anomalies, self._packed, is_meant)
 
     async def _confirm_doubts(self, tx: Tx, cause: Cause, ages: list[int], time: int) -> None:
         """Put into the incident the runs whose oddity might have been chance until now, so many good runs ago."""
@@ -99,9 +126,10 @@ class DataCheck:
 
     async def _built_baseline(self, tx: Tx, by_time: int) -> BaselineRow:
         """Return the baseline that was built for this run, unless the history has changed since."""
-        if self._built and self._built.past == await run_data.history(
-            tx, self._run.workflow_id, by_time, self._run.run_id
-        ):
+        past = await run_data.history(tx, self._run.workflow_id, by_time, self._run.run_id)
+        if not past:
+            return BaselineRow(b"", {}, 0)
+        if self._built and self._built.past == past:
             return self._built.row
         raise NeedsWorker(partial(self._build, by_time))
 
