@@ -2,6 +2,9 @@
 
 The *place* of a block is all that can bear on what it does: the block, the loops around it, the blocks that may run
 before it, the parameters and the settings. That of a failure outside any block is the whole workflow.
+
+Any change that bears on a run counts here, such as a new selector. `data_checks.versions` asks a narrower question:
+whether a change was meant to alter a block's output.
 """
 
 import functools

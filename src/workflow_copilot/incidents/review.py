@@ -29,6 +29,8 @@ POLL_SECONDS = 5
 
 @dataclass
 class _Verdict:
+    """What a review found, which `_store` then applies to the incident."""
+
     restored: RunVersion
     is_back: bool = False
     """Whether a text that failed has been published again since the last review."""
@@ -71,6 +73,8 @@ async def _read(tx: Tx, organization: str, incident_id: str) -> tuple[IncidentRo
 
 @dataclass(frozen=True)
 class _Review:
+    """The review of one incident. It takes no lock, and changes nothing."""
+
     resources: Resources
     row: IncidentRow
     failures: Sequence[RunOutcome]
@@ -175,6 +179,7 @@ class _Review:
 
 
 async def _store(tx: Tx, reviewed: IncidentRow, verdict: _Verdict) -> None:
+    """Apply a verdict to an incident. `reviewed` is the incident as it was when the review began."""
     row = await incidents.get(tx, reviewed.organization, reviewed.incident.incident_id, lock=True)
     if not row.review_due:
         return  # Another call has reviewed it meanwhile.

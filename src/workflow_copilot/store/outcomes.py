@@ -1,4 +1,7 @@
-"""The outcome of each real run of a workflow: it was good, or it belongs to an incident."""
+"""The outcome of each real run of a workflow: it was good, or it belongs to an incident.
+
+Here a "failure" is any run in an incident, even one that completed.
+"""
 
 from dataclasses import dataclass
 
@@ -41,7 +44,7 @@ def outcome_of(row: Row) -> RunOutcome:
 async def add_outcome(
     tx: Tx, organization: str, workflow_id: str, incident_id: str | None, outcome: RunOutcome
 ) -> None:
-    """Record that a run failed as part of that incident or, if `incident_id` is None, that it completed."""
+    """Record that a run belongs to that incident or, if `incident_id` is None, that it was good."""
     sql = """INSERT INTO run_outcomes
                  (organization, run_id, workflow_id, incident_id, end_time, version, engine_version)
              VALUES ($1, $2, $3, $4, $5, $6, $7)"""
@@ -83,7 +86,7 @@ async def count_failures(tx: Tx, incident_id: str) -> tuple[int, int]:
 
 
 async def last_success(tx: Tx, workflow_id: str, by_time: int) -> RunOutcome | None:
-    """Return the workflow's last completed run that ended by that time."""
+    """Return the workflow's last good run that ended by that time."""
     sql = """SELECT * FROM run_outcomes WHERE workflow_id = $1 AND incident_id IS NULL AND end_time <= $2
              ORDER BY end_time DESC LIMIT 1"""
     row = await tx.one(sql, workflow_id, by_time)

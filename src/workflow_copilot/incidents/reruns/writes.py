@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from workflow_copilot.incidents.reruns.page_code import read_code
 from workflow_copilot.incidents.reruns.page_evidence import without_query
-from workflow_copilot.proof.replay.record import FAILURE_FLAGS, SKYVERNS_MASK
+from workflow_copilot.proof.replay.record import FAILURE_FLAGS
 from workflow_copilot.v1.activity_pb2 import BlockRun, RunStatus
 from workflow_copilot.workflow.model.analysis import Analysis
 from workflow_copilot.workflow.model.blocks import BROWSER_TYPES, types_with
@@ -17,7 +17,7 @@ from workflow_copilot.workflow.model.blocks.row import Trait
 from workflow_copilot.workflow.model.code.page.values import HOLE
 from workflow_copilot.workflow.model.parts import Block
 from workflow_copilot.workflow.model.templates import TAG
-from workflow_copilot.workflow.secrets.redact import parse
+from workflow_copilot.workflow.secrets.redact import SKYVERNS_MASK, parse
 from workflow_copilot.workflow.simulation.simulator import simulate
 from workflow_copilot.workflow.simulation.steps import Step
 from workflow_copilot.workflow.simulation.unknown import Unknown

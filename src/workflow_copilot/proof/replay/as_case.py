@@ -9,7 +9,6 @@ from typing import Any
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from workflow_copilot.proof.replay.record import (
-    SKYVERNS_MASK,
     TRUNCATED,
     CannotReplay,
     Execution,
@@ -23,7 +22,7 @@ from workflow_copilot.runs.redaction import RunRedactor
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.format.schema import LOOP_TYPES
-from workflow_copilot.workflow.secrets.redact import REDACTED, Redactor
+from workflow_copilot.workflow.secrets.redact import REDACTED, SKYVERNS_MASK, Redactor
 from workflow_copilot.workflow.simulation.cases.case import read_route
 from workflow_copilot.workflow.simulation.cases.editing import cases_text
 from workflow_copilot.workflow.simulation.cases.fingerprints import Fingerprints

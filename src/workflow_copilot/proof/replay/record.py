@@ -14,15 +14,13 @@ from workflow_copilot.v1.activity_pb2 import BlockRun, Run, RunStatus
 from workflow_copilot.workflow.model.analysis import Analysis
 from workflow_copilot.workflow.model.last_page import is_keeper
 from workflow_copilot.workflow.model.parts import Workflow
+from workflow_copilot.workflow.secrets.redact import STARS
 from workflow_copilot.workflow.simulation.steps import Outcome
 from workflow_copilot.workflow.simulation.unknown import Unknown, map_leaves
 from workflow_copilot.workflow.simulation.variables import cast
 from workflow_copilot.workflow.simulation.world import NO_OUTPUT, Response, Result, Status
 from workflow_copilot.workflow.wording import quote
 
-STARS = "*****"
-"""Skyvern records this in place of a secret."""
-SKYVERNS_MASK = re.compile(rf"{re.escape(STARS)}|placeholder_\w+")
 TRUNCATED = "a part of the run was cut or left out when it was stored"
 NOT_RECORDED = "the run has no output of"
 FAILURE_FLAGS = ("continue_on_failure", "next_loop_on_failure")

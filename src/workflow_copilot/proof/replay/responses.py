@@ -15,12 +15,12 @@ from dataclasses import dataclass, replace
 from itertools import takewhile, zip_longest
 from typing import Any
 
-from workflow_copilot.proof.replay.record import SKYVERNS_MASK, TRUNCATED, CannotReplay, Execution
+from workflow_copilot.proof.replay.record import TRUNCATED, CannotReplay, Execution
 from workflow_copilot.proof.replay.request_keys import RenamedVariables, RequestKey, RequestKeys
 from workflow_copilot.workflow.format.schema import LOOP_TYPES
 from workflow_copilot.workflow.model.blocks.effects import is_page_code
 from workflow_copilot.workflow.model.parts import Block, Workflow
-from workflow_copilot.workflow.secrets.redact import REDACTED, matches_redacted
+from workflow_copilot.workflow.secrets.redact import REDACTED, SKYVERNS_MASK, matches_redacted
 from workflow_copilot.workflow.simulation.requests import TIMEOUT
 from workflow_copilot.workflow.simulation.run import unknown_error_message
 from workflow_copilot.workflow.simulation.steps import Outcome, Simulation, Step

@@ -78,7 +78,7 @@ def _record(run: Run, workflow: Analysis) -> Simulation:
 
 
 def _unwrap_texts(steps: list[Step]) -> None:
-    """Skyvern's timeline has a text output as {"value": text}, and only a block's last output is restored."""
+    """Restore text outputs. Skyvern's timeline has each as {"value": text}, and only a block's last is restored yet."""
     last = {step.label: step.output for step in steps}
     for step in steps:
         if isinstance(last[step.label], str) and isinstance(step.output, dict) and step.output.keys() == {"value"}:
@@ -86,7 +86,7 @@ def _unwrap_texts(steps: list[Step]) -> None:
 
 
 def _with_status(recorded: BlockRun, block: Block) -> BlockRun:
-    """A record with no timeline has no statuses. The run went on, so a block that may not fail has completed."""
+    """Give a status to a block from a record with no timeline. The run went on, so one that may not fail completed."""
     may_fail = any(one.flag(flag) for one in (block, *block.loops) for flag in FAILURE_FLAGS)
     return recorded if recorded.status or may_fail else BlockRun(output=recorded.output, status=_COMPLETED)
 

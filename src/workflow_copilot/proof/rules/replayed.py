@@ -36,7 +36,7 @@ class RuleJudge:
     """The rules that come with the change. They prove no fix, or a change could set its own standard."""
 
     def amend(self, replay: RunReplay, claim: Claim) -> None:
-        """Only what the change itself does counts as harm, so a rule that was broken before it holds nothing."""
+        """Add the rules' outcome to `replay`. A rule that was broken before the change is not the change's harm."""
         if replay.verdict == BROKEN and not replay.already_broken:
             return
         then = self._check(self.baseline.text, self.baseline.trial)
@@ -69,7 +69,7 @@ class RuleJudge:
         return names if is_all and not _broken(now) and all(name in now and now[name].holds for name in names) else []
 
     def _fits(self, rule: Rule) -> bool:
-        """A rule that no longer fits the text is reported with the cases, and not for each run."""
+        """Tell whether a rule fits the text. One that does not is reported with the cases, and not for each run."""
         return not rule.misfit(self.text.workflow_or_empty)
 
     def _check(self, text: WorkflowText, trial: Trial) -> _Checks:

@@ -13,11 +13,11 @@ from workflow_copilot.browser.chain import STAMP, Action, RecordedPage
 from workflow_copilot.json_input import Json
 from workflow_copilot.skyvern.capture.messages import SECRET, messages_of
 from workflow_copilot.skyvern.lenient import as_text
+from workflow_copilot.workflow.secrets.redact import STARS
 
 MAX_CHARS = 24 << 20
 """How much HTML and CSS a test's pages may have together. Each page holds all of its styles."""
 
-_MASK = "*****"
 _WHY_MISSING = {
     "limit": "the test had captured as much as it may",
     "listener": "the code answers dialogs, which a page does not show",
@@ -101,7 +101,7 @@ def last_page(block: Json) -> RecordedPage | None:
 def typed_passwords(block: Json) -> list[str]:
     """List what a block with a recorder typed into password fields, other than the secrets that Skyvern stores."""
     typed = (entry.value for entry in _entries(block) if entry.is_password and entry.call in ("fill", *_TYPING))
-    return [text for text in typed if text and _MASK not in text and not SECRET.search(text)]
+    return [text for text in typed if text and STARS not in text and not SECRET.search(text)]
 
 
 def _entries(block: Json) -> list[_Entry]:
@@ -148,7 +148,7 @@ class Reader:
             parts = entry.whole(parts)
             self._sheets.update(entry.sheets)
             if entry.call != "goto":  # What Skyvern masked here, such as a one-time code, must equal nothing else.
-                entry.value = entry.value.replace(_MASK, f"__stored(#{next(self._numbers)})__")
+                entry.value = entry.value.replace(STARS, f"__stored(#{next(self._numbers)})__")
             action, is_apart = _action(entry), entry.is_apart or entry.in_other_tab
             if _is_on_a_site(entry.url):
                 seen = {"url": entry.url, "html": "<".join(parts), "goto": goto, "follows_gap": is_apart or was_apart}

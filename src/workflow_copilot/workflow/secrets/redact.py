@@ -27,6 +27,10 @@ from .tables import CELL, secrets_in_rows
 from .unparsed import tokens_under_names
 
 REDACTED = "__MASKED_redacted__"
+STARS = "*****"
+"""Skyvern records this in place of a secret."""
+SKYVERNS_MASK = re.compile(rf"{re.escape(STARS)}|placeholder_\w+")
+"""It matches the stars, and the placeholder that stands for a credential while a run is under way."""
 SHORTEST = 4
 """A secret shorter than this is not searched for, since it would be found all over any text."""
 _MOST_ESCAPED_CHARS = 10_000  # A longer secret is still found by its lines and words.

@@ -10,6 +10,7 @@ from ..model.blocks.browser_state import of_settings
 from ..model.blocks.row import Browser
 from ..model.parts import Block, Parameter, Workflow
 from ..model.results import label_value
+from ..secrets.redact import STARS
 from ..secrets.shapes import has_placeholders
 from ..wording import quote
 from .unknown import Unknown, map_leaves
@@ -194,7 +195,7 @@ class Variables:
     def _redact(self, leaf: Any) -> Any:
         for secret in sorted(self.secrets, key=len, reverse=True) if isinstance(leaf, str) else ():
             if leaf == secret or len(secret) >= _SHORTEST_REDACTED_PART:
-                leaf = leaf.replace(secret, "*****")
+                leaf = leaf.replace(secret, STARS)
         return leaf
 
     def _summary(self) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from typing import Any
 from ...format.schema import LOOP_TYPES, LOOP_VARIABLES
 from ...model.analysis import Analysis
 from ...model.loops import source_key
+from ...secrets.redact import SKYVERNS_MASK
 from ...wording import quote
 from ..conditions import Answer, evaluate
 from ..steps import Outcome, Simulation, Step
@@ -24,8 +25,8 @@ MAX_SECONDS = 2
 """The time for all checks of one rule in one run."""
 MASKED = "the value is a secret, of which only a mask is known"
 
-_MASK = re.compile(r"__MASKED_|\*{5}|placeholder_\w")
-"""Our own marks for a secret, and Skyvern's."""
+_MASK = re.compile(f"__MASKED_|{SKYVERNS_MASK.pattern}")
+"""It matches our own marks for a secret, and Skyvern's."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from ...model.code.page.api import Member, members, python_spelling
+from ...secrets.redact import STARS
 from ...wording import advice, escaped, nearest, quote
 from ..page_driver import PAGE, Handle, PageCall, PageDriver, PageError, PageStop
 from ..unknown import MARKER_PREFIX, Unknown, map_leaves, unknowns_in
@@ -270,7 +271,7 @@ class _PageSession(Session):
             if not _is_secret(leaf):
                 self._stop(leaf.reason)
             self._objects.append(leaf)
-            in_output = "*****" if leaf.source.rpartition(".")[2] in USUAL_FIELDS else SENTINEL
+            in_output = STARS if leaf.source.rpartition(".")[2] in USUAL_FIELDS else SENTINEL
             return "login" if isinstance(leaf, Login) else "text", len(self._objects) - 1, in_output
         return leaf
 
