@@ -99,6 +99,24 @@ CAUSES = [
     [f"HTTP 503: <html><title>{title}</title><p>{title}" for title in ("Unavailable", "shop | 503")],
     [f"HTTP 403: <!DOCTYPE html><title>Just a moment</title><p>{edge}" for edge in ("Paris", "Oslo")],
     ["HTTP 403: <!DOCTYPE html><title>Forbidden</title>"],
+    [f"HTTP 500: Key (name)=({who}) already exists." for who in ("Ola Nordmann", "zenith")],
+    ["HTTP 500: Key (email)=(ola) already exists."],
+    [f"HTTP 400: Currency {code} is not enabled" for code in ("NOK", "CHF")],
+    [f"HTTP 403: <Error><Code>AccessDenied</Code><HostId>{id}</HostId></Error>" for id in ("kQx+aa/R=", "TXJW")],
+    ["HTTP 403: <Error><Code>SignatureDoesNotMatch</Code><HostId>TXJW</HostId></Error>"],
+    [f"HTTP 500: <s:Fault><faultstring>Period is closed</faultstring><node>{at}</node>" for at in ("Oslo", "Rome")],
+    ["HTTP 500: <s:Fault><faultstring>Ledger is locked</faultstring><node>Oslo</node>"],
+    [waiting(f"locator(\"//td[text()='{who}']/../td[4]/a\")") for who in ("Maria Garcia", "Umbrella")],
+    [waiting("locator(\"//button[text()='Save']\")")],
+    [waiting("locator(\"//button[text()='Export']\")")],
+    [f"{CODE}Exception: No open bills for {who}" for who in ("Cyberdyne", "Jean-Luc O'Neil", "McCoy Tools")],
+    ["HTTP 500: <s:Fault><faultstring>Timeout</faultstring></s:Fault>"],
+    ["HTTP 500: <s:Fault><faultstring>Unauthorized</faultstring></s:Fault>"],
+    [f"{CODE}ValueError: '{who}' is not in list" for who in ("Ann Lee", "Vandelay")],
+    [f'Timeout\n===== logs =====\nwaiting for navigation to "**/orders/{id}" until' for id in (7, 4821)],
+    ['Timeout\n===== logs =====\nwaiting for navigation to "**/receipt" until'],
+    [f"{CODE}Exception: No value for Amount"],
+    [f"{CODE}Exception: No value for Date"],
 ]
 
 
@@ -176,4 +194,16 @@ def test_the_text_has_no_varying_part_and_no_secret():
 def test_fingerprints_are_stable():
     """If this fails, stored incidents would split. A new grouping needs a new GROUPING_VERSION."""
     whole = "".join(cause(text).fingerprint for texts in CAUSES for text in texts)
-    assert hashlib.sha256(whole.encode()).hexdigest()[:16] == "62d78c1676c212c2"
+    assert hashlib.sha256(whole.encode()).hexdigest()[:16] == "68b5f229a05c6741"
+
+
+def test_a_models_sentence_may_have_a_colon_and_the_engines_error_is_not_read_for_a_topic():
+    causes = [
+        ["The login failed: it says 'Incorrect username or password'.", "The credentials were rejected."],
+        ["The account has been locked by an administrator.", "Cannot go on: this account is locked."],
+        ["It asks for a 6-digit code.", "No TOTP verification code found."],
+        ["The session has expired.", "The portal logged out the user."],
+        ["Failed to format jinja template: there is no filter for the verification code."],
+    ]
+    found = [{cause(reason, block_type="login").fingerprint for reason in texts} for texts in causes]
+    assert [len(one) for one in found] == [1] * len(causes) == [1] * len(set().union(*found))

@@ -60,6 +60,9 @@ def _effect(effect: pb.RunEffect) -> str:
 
 
 def summary(reruns: Sequence[pb.Rerun], is_dry_run: bool) -> Iterator[str]:
+    if not reruns:
+        yield "The incident has no runs to start."
+        return
     counts = Counter(rerun.state for rerun in reruns)
     states = ", ".join(f"{counts[state]:,} {words}" for state, words in _STATES.items() if counts[state])
     yield f"{plural(len(reruns), 'run')}: {states}.{' Nothing was started.' if is_dry_run else ''}"

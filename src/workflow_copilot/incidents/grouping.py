@@ -69,6 +69,8 @@ async def group(tx: Tx, organization: str, header: Run, cause: Cause | None) -> 
             is_due = await _note_failure(tx, row, outcome)
         if cause.kind == IncidentKind.INCIDENT_KIND_FELL_BACK:
             is_due |= await _note_good_run(tx, header.workflow_id, outcome, incident_id)
+        elif before and old_incident_id != incident_id:
+            is_due |= await _doubt_what_it_resolved(tx, organization, header)
     elif has_data(header):
         await outcomes.add_outcome(tx, organization, header.workflow_id, None, outcome)
         is_due = await _note_good_run(tx, header.workflow_id, outcome)
@@ -112,6 +114,18 @@ async def _note_failure(tx: Tx, row: IncidentRow, failure: RunOutcome) -> bool:
     if is_due := bool(is_first or row.has_failed_again or incident.chat_id or row.review_due):
         await incidents.request_review(tx, incident.incident_id)
     return is_due
+
+
+async def _doubt_what_it_resolved(tx: Tx, organization: str, run: Run) -> bool:
+    """Ask for a review of what a run resolved while it was taken for good. Returns whether there is any."""
+    incident_ids = await reviews.resolved_by(tx, run.workflow_id, run.run_id)
+    for incident_id in incident_ids:
+        await tx.limit_lock_waits()  # The caller has locked the run's own incident, whatever its place in the order.
+        row = await incidents.get(tx, organization, incident_id, lock=True)
+        row.has_failed_again = True
+        await incidents.save(tx, row)
+        await incidents.request_review(tx, incident_id)
+    return bool(incident_ids)
 
 
 async def _note_good_run(tx: Tx, workflow_id: str, outcome: RunOutcome, fell_back_in: str | None = None) -> bool:

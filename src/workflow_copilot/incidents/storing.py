@@ -60,12 +60,13 @@ async def _store(
 
     Returns whether an incident is due for a review.
     """
-    needs_review = False
+    needs_review = breaks_a_rule = False
     header = packed.header
     if is_real(header):
         has_rules = await workflows.lock_for_run(tx, organization.name, header.workflow_id)
         if has_rules and has_data(header):
-            cause = rules.cause() or cause
+            broken, is_muted = await rules.cause(tx)
+            cause, breaks_a_rule = broken or cause, bool(broken) and not is_muted
     if await runs.put(
         tx,
         organization.name,
@@ -76,7 +77,7 @@ async def _store(
         to_backfill=header.status in ENDED and not header.copilot_test,
         fetched=fetched,
     ):
-        if check and not (cause and cause.anomalies):  # A broken rule says more than a comparison could.
+        if check and not breaks_a_rule:  # A broken rule says more than a comparison could, unless it is muted.
             cause = await check.judge(tx) or cause
         needs_review = await grouping.group(tx, organization.name, header, cause)
         if check:

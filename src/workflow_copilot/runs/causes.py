@@ -81,9 +81,13 @@ def describe_cause(run: Run, workflows: list[WorkflowText]) -> str:
 
 
 def _gist_of(run: Run, block: BlockRun, error: str) -> str:
-    # The engine's own errors have a colon before their details. A model's account is a plain sentence.
-    is_prose = block.status == RunStatus.RUN_STATUS_TERMINATED or ": " not in error
+    is_prose = block.status == RunStatus.RUN_STATUS_TERMINATED or ": " not in error or _is_a_sentence(error)
     return gist(error, _values_in(run, error), by_a_model=is_prose and block.block_type in MODEL_DRIVEN_TYPES)
+
+
+def _is_a_sentence(error: str) -> bool:
+    """Tell a model's account that has a colon from an error of the engine's, which has one before its details."""
+    return error.rstrip("'\" ").endswith(".") and not re.search(r"Failed to|[Rr]eason:|(?:Error|Exception)\b", error)
 
 
 def _values_in(run: Run, error: str) -> set[str]:

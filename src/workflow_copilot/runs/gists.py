@@ -3,7 +3,7 @@
 What differs from run to run becomes "#", or is left out. Which parts those are depends on who wrote the text:
 
 - Playwright: the first line, the selector, and what stood in the way count. The rest of its log does not.
-- An API: the messages and error codes in its answer count. Its other fields do not, nor does an error page's body.
+- An API: the messages and error codes in its JSON or XML count. Its other fields do not, nor does an error page's body.
 - A model, which never says a thing the same way twice: only its topic counts, if that is a known one.
 - Anything else: its words count, but not ids, numbers, addresses, people's names or the run's own data.
 """
@@ -45,18 +45,25 @@ _AFTER_A_NAME = re.compile(
 )
 _OWNERS = "customer|client|user|username|vendor|supplier|employee|patient|company|contact|member|account|product"
 _BEFORE_A_VALUE = re.compile(rf"(?i)(?:float|base \d+|value|literal|data|string|got|{_OWNERS}):? $")
+_AFTER_A_VALUE = (" is not in list", " is not a valid")
 _IDENTIFIER = re.compile(r"[a-z_][A-Za-z_.]*\d?|[A-Z]+(?:_[A-Z]+)+")
-_NAME_WORD = r"[A-ZÀ-ÞŁŠŽ][^\W\d_A-Z][^\W\d_]*(?:['-][^\W\d_]+)?\b"
+_NAME_WORD = r"(?:[OD]'|Ma?c)?[A-ZÀ-ÞŁŠŽ][^\W\d_A-Z][^\W\d_]*(?:['-][^\W\d_]+)?\b"
+_RECORDS = "invoice|order|bill|statement|record|row|result|match|entry|entrie|payment|document|account"
+_BEFORE_AN_OWNER = rf"(?i:{_OWNERS}|named|(?:{_RECORDS})(?:e?s)?(?: (?:was |were )?found)? for)"
 _NAMED = re.compile(
-    rf"\b(?:((?i:{_OWNERS}|named) )(?!Not |Already |Does |Is ){_NAME_WORD}|((?:for|of|from) ){_NAME_WORD}(?= [A-Z]))"
+    rf"\b(?:({_BEFORE_AN_OWNER} )(?!Not |Already |Does |Is ){_NAME_WORD}|((?:for|of|from) ){_NAME_WORD}(?= [A-Z]))"
     rf"(?: (?:& )?(?:{_NAME_WORD}|[A-Z]{{2,4}}\b|[A-Z]\.))*"
 )
+
+# A row's key in a database's error, and a code that is a record's data.
+_DATA = re.compile(r"(?<=\)=\()[^()]*(?=\))|(?:(?<=[Cc]urrency )|(?<=[Cc]ountry ))[A-Z]{2,3}\b")
 
 _LOG = re.compile(r"Call log:|Browser logs:|={5,} logs ={5,}")
 _AFTER_FIRST_LINE = re.compile(r"\n|(?<=strict mode violation)")
 _LOCATOR = re.compile(
     rf"\b(?:\.?(?:(?:frame_)?locator|get_by_\w+|filter|nth)\((?:{_STRING}|[^'\"()\n]|\([^()]*\))*\))+"
 )
+_AWAITED_ADDRESS = re.compile(r"""waiting for navigation to "(\*[^"?\n]*)""")  # A pattern is part of the code.
 _OBSTACLES = {
     "intercepts pointer events": "another element covers it",
     "element is not enabled": "it is disabled",
@@ -78,6 +85,7 @@ _CONTROL_WORD = re.compile(
 )
 _RECORD_IN_SELECTOR = re.compile(
     r"""(?<=\b(?:tr|td|li))(?::has-text\([^)]*\)|:nth-(?:child|of-type)\(\d+\)|\[contains\([^\]]*\])
+      | (?<=\b(?:tr|td|li))\[(?:td\[)?(?:text\(\)|\.|td|normalize-space\([\w().]*\))\ ?=[^\]]*\]
       | (?<=\b(?:tr|li))\[\d+\] | (?<=nth[(=])\d+
       | (?<=[-_=:'"/])(?<!\w=)(?=[\w-]{0,40}\d)(?:\d[\w-]*|[a-f][a-f\d-]{5,}(?!\w)) | \d{3,}""",
     re.VERBOSE,
@@ -87,12 +95,14 @@ _BODY = re.compile(rf"\[?\{{\s*{_STRING}\s*:")
 _KEY_OR_VALUE = re.compile(rf"(?P<key>{_STRING})\s*:|{_STRING}|-?\d[\d.]*")
 _CODE_KEY = re.compile(r"(?i)(?:(?:error|err|status|reason|result|response|decline|fault)_?)?(?:sub_?)?code|errno")
 _MESSAGE_KEY = re.compile(
-    r"(?i)(?:error_?)?(?:errors?|message|msg|details?|reason|title|type|description|field|param|loc)"
+    r"(?i)(?:error_?)?(?:errors?|message|msg|details?|reason|title|type|description|field|param|loc|faultstring)"
 )
 _CODE = re.compile(r"[A-Za-z_.]*-?\d{0,6}")
 _SENTENCE = re.compile(r"\b[a-z]+ [a-z]+\b")
 _ERROR_PAGE = re.compile(r"(?i)<(?:!doctype|html|head|body)\b")
 _TITLE = re.compile(r"(?i)<(?:title|h1)\b[^<>]*>([^<]*)")
+_XML_FIELD = re.compile(r"<(?:\w+:)?(\w+)(?: [^<>]*)?>([^<>]+)</")
+_XML = re.compile(r"<\?xml|<(?:\w+:)?(?:Envelope|Fault|Error\w*|errors?)[ >]")
 _SERVERS_FAULT = re.compile(r"\b5\d\d\b")
 
 _MODELS_GUESS = "Possible failure reasons:"
@@ -100,7 +110,11 @@ _PASSWORD, _REFUSED = "(?:password|credentials?)", "(?:invalid|incorrect|wrong|e
 _TOPICS = {
     "the model's provider failed": r"\bLLM|model provider",
     "a captcha, or another check for bots": r"captcha|turnstile|not a robot|are (?:a )?human|bot (?:check|detec)",
-    "the one-time code": r"\b(?:t?otp|2fa|mfa)\b|two.factor|(?:verification|one.time) (?:pass)?code",
+    "the one-time code": (
+        r"\b(?:t?otp|2fa|mfa|authenticator)\b|two.(?:factor|step)|(?:verification|one.time|digit|sms) (?:pass)?code"
+    ),
+    "the account is locked": r"account (?:\w+ ){0,3}(?:locked|suspended|deactivated)|locked out",
+    "the session has ended": r"session (?:\w+ ){0,2}(?:expired|timed out)|(?:logged|signed) out",
     "the sign-in was refused": rf"{_REFUSED} (?:\w+ ){{0,3}}{_PASSWORD}|{_PASSWORD} (?:\w+ ){{0,3}}{_REFUSED}",
     "the site is down": r"maintenance|(?:service|site|temporarily) unavailable|bad gateway|internal server error",
     "a form is not complete": r"required field|validation error|button (?:\w+ ){0,2}disabled",
@@ -125,6 +139,10 @@ def gist(error: str, run_values: Set[str], *, by_a_model: bool) -> str:
         start, title = error[: page.start()], _TITLE.search(error)
         # In an outage, each proxy on the way has a page of its own.
         return _words(start + (title[1] if title and not _SERVERS_FAULT.search(start) else "an error page"), run_values)
+    if (xml := _XML.search(error)) and not (body and body.start() < xml.start()):
+        fields = {name: text.strip() for name, text in _XML_FIELD.findall(error)}
+        if fields:
+            return f"{_words(error[: xml.start()], run_values)} {_of_json(repr(fields), run_values)}".strip()
     if body:
         return f"{_words(error[: body.start()], run_values)} {_of_json(error[body.start() :], run_values)}".strip()
     return _words(error, run_values)
@@ -141,14 +159,14 @@ def _words(text: str, run_values: Set[str]) -> str:
     # A value in lower case, such as "error", may be one of the message's own words.
     for value in sorted((value for value in run_values if not value.islower() and value in text), key=len)[::-1]:
         text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "#", text)
-    text = _NAMED.sub(lambda found: f"{found[1] or found[2]}#", text)
+    text = _NAMED.sub(lambda found: f"{found[1] or found[2]}#", _DATA.sub("#", text))
     return _REPEATED_MARKS.sub("#", _VARYING.sub(lambda found: found["code"] or f"{found['name'] or ''}#", text))
 
 
 def _is_a_name(quoted: re.Match[str], run_values: Set[str]) -> bool:
     """Tell a quoted part of the program or of a message, such as a field's name, from a quoted value."""
     inner, before = quoted[0][1:-1], quoted.string[max(quoted.start() - 20, 0) : quoted.start()]
-    if inner in run_values or _BEFORE_A_VALUE.search(before):
+    if inner in run_values or _BEFORE_A_VALUE.search(before) or quoted.string.startswith(_AFTER_A_VALUE, quoted.end()):
         return False
     if _BEFORE_A_NAME.search(before) or _AFTER_A_NAME.match(quoted.string, quoted.end()):
         return True
@@ -160,6 +178,8 @@ def _of_playwright(message: str, log: str, run_values: Set[str]) -> str:
     text = _words(first_line, run_values)
     if locator := _LOCATOR.search(log.strip().partition("\n")[0]):
         text = f"{text.rstrip('.')}. Waiting for {_of_locator(locator[0], run_values)}"
+    elif address := _AWAITED_ADDRESS.match(log.strip()):
+        text = f"{text.rstrip('.')}. Waiting for {_RECORD_IN_SELECTOR.sub('#', address[1])}"
     return text + next((f", but {obstacle}" for said, obstacle in _OBSTACLES.items() if said in log), "")
 
 

@@ -117,3 +117,9 @@ async def latest_proposals(tx: Tx, organization: str, chat_id: str) -> list[Prop
     rows = await tx.all(sql, chat_id)
     wanted = [row for row in rows if row["state"] == "accepted" or row is rows[-1]]
     return [await proposals.get(tx, organization, row["id"]) for row in wanted[-VERSIONS:]]
+
+
+async def resolved_by(tx: Tx, workflow_id: str, run_id: str) -> list[str]:
+    """List the ids of the incidents that a run has resolved."""
+    rows = await tx.all("SELECT id, body FROM incidents WHERE workflow_id = $1 ORDER BY id", workflow_id)
+    return [row["id"] for row in rows if Incident.FromString(row["body"]).resolving_run_id == run_id]

@@ -1,9 +1,12 @@
 """What a new version of a workflow keeps of the history of the earlier ones."""
 
+import json
+
 import pytest
 
 from tests.support.history import OPEN, RESOLVED, edit
 from tests.support.ledger import TEXT, Ledger, emptied, redated, swapped, undated, usual
+from tests.support.runs import ran
 from workflow_copilot.incidents.data_checks.history import LASTING_RUNS, RUNS_AFTER_AN_EDIT
 
 OTHER_SELECTOR = TEXT.replace("table#open", "table.open")
@@ -102,3 +105,70 @@ async def test_runs_from_before_the_upgrade_give_the_first_baseline(either_servi
     )
     assert bool((await ledger.reads(redated)).anomalies) == is_noticed
     assert not await ledger.sql("SELECT 1 FROM run_data WHERE profile IS NULL")
+
+
+FETCHING = """\
+title: Book the invoices
+workflow_definition:
+  parameters: []
+  blocks:
+    - {block_type: http_request, label: fetch, url: "https://shop.example/invoices"}
+    - block_type: for_loop
+      label: each
+      loop_variable_reference: fetch_output.body.invoices
+      loop_blocks: [{block_type: wait, label: pause, wait_sec: 1}]
+"""
+
+
+async def fetches(ledger, key, version, loop="completed", passes=1):
+    """Record a run in which the API gave its rows under this key."""
+    run = ledger.run_of(version=version)
+    rows = json.loads(run.blocks.pop().output)["rows"]
+    run.blocks.append(ran("fetch", block_type="http_request", output=json.dumps({"body": {key: rows}})))
+    run.blocks.append(ran("each", loop, block_type="for_loop", loop_values_json=json.dumps(rows * passes)))
+    run.blocks.extend(ran("pause", block_type="wait", parent_label="each") for _ in rows * passes)
+    run.status = run.blocks[1].status
+    return await ledger.put(run)
+
+
+@pytest.mark.parametrize("loop", ["failed", "completed"])
+@pytest.mark.parametrize(
+    ("text", "is_fixed"),
+    [(FETCHING.replace("body.invoices", "body.data"), True), (FETCHING + "description: Nightly\n", False)],
+    ids=["the loop", "a description"],
+)
+async def test_a_fix_that_follows_an_api_to_its_new_shape_makes_that_shape_right(service, loop, text, is_fixed):
+    ledger = await Ledger.of(service, FETCHING)
+    for _ in range(14):
+        await fetches(ledger, "invoices", 1)
+    await fetches(ledger, "data", 1, loop, passes=0)
+    await edit(ledger, text)
+    runs = [await fetches(ledger, "data", 2) for _ in range(2)]
+    assert [not run.anomalies for run in runs] == [is_fixed] * 2
+    assert {one.state for one in await ledger.incidents()} == {RESOLVED if is_fixed else OPEN}
+
+
+async def test_a_block_that_the_text_lacks_keeps_its_history(service):
+    ledger = await Ledger.of(service, TEXT)
+    for change in [usual] * 14 + [swapped]:
+        await ledger.reads(change, label="scrape")
+    await edit(ledger, TEXT + "description: Nightly\n")
+    await ledger.reads(swapped, version=2, label="scrape")
+    incident = await ledger.incident()
+    assert (incident.state, incident.run_count) == (OPEN, 2)
+
+
+async def test_a_run_that_turns_out_to_be_wrong_has_resolved_nothing(either_service):
+    ledger = await Ledger.with_history(either_service)
+    incident_id = (await ledger.reads(swapped)).incident_id
+
+    async def state():
+        return next(one.state for one in await ledger.incidents() if one.incident_id == incident_id)
+
+    await edit(ledger, OTHER_SELECTOR)
+    await ledger.reads(version=2)
+    assert await state() == RESOLVED
+    await ledger.reads(emptied, version=2, number=ledger.count)
+    assert await state() == OPEN
+    await ledger.reads(version=2)
+    assert await state() == RESOLVED

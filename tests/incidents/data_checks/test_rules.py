@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from tests.support.history import MUTED
 from tests.support.invoices import INVOICES, POSITIVE, RULES, run_with
+from tests.support.ledger import Ledger, swapped
 from tests.support.replay import with_runs
 from tests.support.turns import update
 from workflow_copilot.proof.rules import stored
@@ -14,6 +16,7 @@ from workflow_copilot.v1.activity_pb2 import (
     IncidentKind,
     ListIncidentsRequest,
     RecordRunRequest,
+    UpdateIncidentRequest,
 )
 from workflow_copilot.v1.cases_pb2 import UpdateCasesRequest
 from workflow_copilot.workers.pool import CapExceeded, Workers
@@ -113,3 +116,27 @@ async def test_a_workflow_without_rules_checks_none(service, monkeypatch):
     workflow_id = await with_rules(service, "cases: [{name: it always works}]")
     monkeypatch.setattr("workflow_copilot.incidents.data_checks.rules.check_run", None)
     assert not await anomalies_of(service, workflow_id, run_with(-1))
+
+
+async def mute(service, incident_id):
+    await service.activity.UpdateIncident(UpdateIncidentRequest(incident_id=incident_id, state=MUTED))
+
+
+async def test_a_muted_rule_hides_no_other(service):
+    workflow_id = await with_rules(service)
+    heard = []
+    for number in range(3):
+        first, _ = await anomalies_of(service, workflow_id, run_with(-1, run_id=f"run-{number}"))
+        heard.append(first.rule)
+        await mute(service, (await service.activity.GetRun(GetRunRequest(run_id=f"run-{number}"))).run.incident_id)
+    assert heard == [POSITIVE_NAME, IN_RANGE, POSITIVE_NAME]
+
+
+async def test_a_muted_rule_hides_no_wrong_data(service):
+    ledger = await Ledger.with_history(service)
+    rules = "always: [{name: short, after: read, that: read_output.rows | length < 3}]"
+    await service.workflows.UpdateCases(UpdateCasesRequest(workflow_id=ledger.workflow_id, yaml=rules))
+    muted = (await ledger.reads(swapped)).incident_id
+    await mute(service, muted)
+    assert (await ledger.reads()).incident_id == muted
+    assert (await ledger.reads(swapped)).anomalies[0].kind == AnomalyKind.ANOMALY_KIND_MOVED_FIELD

@@ -35,7 +35,7 @@ ALL_AFTER_READ = "read each rate note total"
 
 def fates(old, new):
     assert old in TEXT
-    return successors(WorkflowText(TEXT).workflow, WorkflowText(TEXT.replace(old, new)).workflow)
+    return successors(WorkflowText(TEXT).workflow, WorkflowText(TEXT.replace(old, new)).workflow, lambda *_: False)
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,11 @@ def _baseline_of(
     wrong = (fates[version_of(run)].get(one.block_label) for run in earlier[-RECENT_RUNS:] for one in run.anomalies)
     being_fixed = {fate.label for fate in wrong if fate}
     kept = {
-        other: {old: new for old, (new, intent) in blocks.items() if intent < Intent.REDEFINED or new in being_fixed}
+        other: {
+            old: new
+            for old, (new, intent) in blocks.items()
+            if intent < Intent.REDEFINED or (intent is Intent.REDEFINED and new in being_fixed)
+        }
         for other, blocks in fates.items()
     }
 
@@ -127,23 +131,32 @@ def _fates(
     profile: Profile,
 ) -> dict[str, Successor]:
     """Say what `version` has made of each block of the version `other`."""
-    old, new = texts[other], texts[version]
-    if other != version and old and new and old.parses and new.parses:
-        return successors(old.workflow_or_empty, new.workflow_or_empty)
     before, now = _fields_seen(history, other), _fields_seen(history, version)
+    now = {label: set(block.columns) for label, block in profile.blocks.items()} | now
+
+    def is_reshaped(old_label: str, new_label: str) -> bool:
+        had, has = before.get(old_label, set()), now.get(new_label, set())
+        return bool(had - has and has - had)
+
     if other == version or _NO_VERSION in (other, version):  # Nothing says that there was an edit.
         return {label: Successor(label, Intent.SAME) for label in before}
-    # With no text to go by, any block may have been edited. One that has lost fields and gained others was redefined.
-    now = {label: set(block.columns) for label, block in profile.blocks.items()} | now
-    redefined = {label for label in before.keys() & now if before[label] - now[label] and now[label] - before[label]}
-    return {label: Successor(label, Intent.REDEFINED if label in redefined else Intent.EDITED) for label in before}
+    # A block with no text to go by may have been edited. If it has lost fields and gained others, it was redefined.
+    fates = {
+        label: Successor(label, Intent.REDEFINED if is_reshaped(label, label) else Intent.EDITED) for label in before
+    }
+    old, new = texts[other], texts[version]
+    if not (old and new and old.parses and new.parses):
+        return fates
+    unwritten = {label: fate for label, fate in fates.items() if label not in old.workflow_or_empty.by_label}
+    return unwritten | successors(old.workflow_or_empty, new.workflow_or_empty, is_reshaped)
 
 
 def _fields_seen(history: Sequence[tuple[PastRun, Profile]], version: str) -> dict[str, set[str]]:
     fields: dict[str, set[str]] = {}
     for one, profile in history:
-        for label, block in profile.blocks.items() if version_of(one.header) == version else ():
-            fields.setdefault(label, set()).update(block.columns)
+        if version_of(one.header) == version and not one.header.anomalies:
+            for label, block in profile.blocks.items():
+                fields.setdefault(label, set()).update(block.columns)
     return fields
 
 

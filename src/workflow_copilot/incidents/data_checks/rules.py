@@ -7,6 +7,7 @@ from workflow_copilot.incidents.data_checks.judging import NeedsWorker
 from workflow_copilot.proof.rules.stored import check_run
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.causes import SHOWN_CHARS, Cause
+from workflow_copilot.store import Tx, incidents
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.activity_pb2 import Anomaly, IncidentKind, Run
 
@@ -20,19 +21,28 @@ class BrokenRules:
     run: Run
     _anomalies: list[Anomaly] | None = None
 
-    def cause(self) -> Cause | None:
-        """A run is in at most one incident, so this names the first rule that it breaks. Raises NeedsWorker."""
+    async def cause(self, tx: Tx) -> tuple[Cause | None, bool]:
+        """Name the first rule that the run breaks, and tell whether its incident is muted. Raises NeedsWorker.
+
+        A run is in at most one incident. So muted rules come last, or they would hide the others.
+        """
         if self._anomalies is None:
             raise NeedsWorker(self._check)
-        if not self._anomalies:
-            return None
-        first = self._anomalies[0]
+        for anomaly in self._anomalies:
+            cause = self._cause_of(anomaly, self._anomalies)
+            row = await incidents.find_by_fingerprint(tx, self.organization, self.run.workflow_id, cause.fingerprint)
+            if not row or row.incident.state != incidents.MUTED:
+                return cause, False
+        return (self._cause_of(self._anomalies[0], self._anomalies), True) if self._anomalies else (None, False)
+
+    @staticmethod
+    def _cause_of(first: Anomaly, anomalies: list[Anomaly]) -> Cause:
         return Cause(
             f"rule:{hashlib.sha256(first.rule.encode()).hexdigest()[:32]}",
             one_line(first.description, SHOWN_CHARS),
             IncidentKind.INCIDENT_KIND_BROKEN_RULE,
             first.block_label,
-            tuple(self._anomalies),
+            (first, *(other for other in anomalies if other is not first)),
         )
 
     async def _check(self) -> None:

@@ -5,7 +5,7 @@ import copy
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -44,6 +44,8 @@ class Intent(IntEnum):
     """It has the same fields, but they may now be written in another way, or there may be fewer rows."""
     REDEFINED = 2
     """It is something else, so earlier runs say nothing of it."""
+    FOLLOWED = 3
+    """It has another shape, as when an API renames a field, and the blocks that read it were edited to suit that."""
 
 
 class Successor(NamedTuple):
@@ -53,14 +55,21 @@ class Successor(NamedTuple):
     intent: Intent
 
 
-def successors(old: Analysis, new: Analysis) -> dict[str, Successor]:
-    """Map the label of each block of `old` that `new` still has to what became of it."""
+def successors(old: Analysis, new: Analysis, is_reshaped: Callable[[str, str], bool]) -> dict[str, Successor]:
+    """Map the label of each block of `old` that `new` still has to what became of it.
+
+    `is_reshaped` tells, from a block's old and new label, whether its output has both lost and gained fields.
+    """
     found = compare(old, new)
     renames = Renames(found)
     old_labels = renames.old_names[Subject.BLOCK]
     new_names = renames.new_names[Subject.PARAMETER] | renames.new_names[Subject.BLOCK]
     was = {block: old.by_label.get(old_labels.get(block.label, block.label)) for block in new.blocks}
     intents = {block: _own_intent(before, block, new_names) if before else Intent.SAME for block, before in was.items()}
+    reshaped = {block for block, before in was.items() if before and is_reshaped(before.label, block.label)}
+    followed = _read_by({block for block, intent in intents.items() if intent}, reshaped, new)
+    followed = {block for block in followed if not intents[block]}
+    intents |= dict.fromkeys(followed, Intent.REDEFINED)
 
     other_defaults = {
         change.name
@@ -77,7 +86,18 @@ def successors(old: Analysis, new: Analysis) -> dict[str, Successor]:
             intents[block] = max(intents[block], Intent.EDITED)
         page_may_differ |= uses_page and intents[block] > Intent.SAME
     _pass_on(new, intents)
+    intents |= dict.fromkeys(followed, Intent.FOLLOWED)
     return {before.label: Successor(block.label, intents[block]) for block, before in was.items() if before}
+
+
+def _read_by(readers: set[Block], among: set[Block], workflow: Analysis) -> set[Block]:
+    """Find the blocks whose results reach `readers`, straight or through others of `among`."""
+    found: set[Block] = set()
+    while readers:
+        inside = readers | {loop for reader in readers for loop in reader.loops}  # Its items come from the loop.
+        readers = {producer for use, producer, _ in workflow.result_uses if use.part.block in inside} & among - found
+        found |= readers
+    return found
 
 
 def _pass_on(workflow: Analysis, intents: dict[Block, Intent]) -> None:

@@ -111,7 +111,10 @@ def of_wrong_data(run: Run) -> ActivityStatus:
     first = run.anomalies[0]
     if first.rule:
         opening = "This run completed, but its data breaks one of the workflow's rules."
-        next_step = "Check what was done with that data, and fix the workflow. If the data is right, change the rule."
+        next_step = (
+            "Check what was done with that data, and fix the workflow. "
+            "If the data is right, change the rule and resolve the incident."
+        )
     else:
         opening = "This run completed, but its data looks wrong."
         next_step = "Check what was done with that data, and fix the workflow. If the data is right, accept it."
