@@ -2,7 +2,7 @@
 
 import time
 
-from workflow_copilot.incidents.reruns.effects import Published, find_each
+from workflow_copilot.incidents.reruns.effects import Plan, find_each
 from workflow_copilot.v1.activity_pb2 import RerunHoldReason
 from workflow_copilot.workflow.text import WorkflowText
 
@@ -10,7 +10,7 @@ from workflow_copilot.workflow.text import WorkflowText
 def findings(run, that_ran, published=None, *, safe=(), earlier=()):
     """What can be said of a run without pages. `earlier` are its earlier tries, on the same text."""
     ran = that_ran and WorkflowText(that_ran)
-    options = Published(WorkflowText(published) if published else ran, frozenset(safe), run_code=False)
+    options = Plan(WorkflowText(published) if published else ran, frozenset(safe), run_code=False)
     (found,) = find_each(options, [[(one.SerializeToString(), ran) for one in (*earlier, run)]], time.monotonic() + 60)
     return found
 

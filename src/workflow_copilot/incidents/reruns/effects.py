@@ -67,7 +67,7 @@ class Findings:
 
 
 @dataclass(frozen=True)
-class Published:
+class Plan:
     """The text that the new runs would execute, and the options for judging it."""
 
     text: WorkflowText
@@ -75,12 +75,12 @@ class Published:
     run_code: bool
 
 
-def find_each(published: Published, jobs: list[list[Try]], deadline: float) -> Iterator[Findings]:
+def find_each(plan: Plan, jobs: list[list[Try]], deadline: float) -> Iterator[Findings]:
     """Yield the findings on each job, which is a run's tries, oldest first."""
-    replayer, names = Replayer(deadline, published.run_code), dict[str, OldNames]()
+    replayer, names = Replayer(deadline, plan.run_code), dict[str, OldNames]()
     for tries in jobs:
         try:
-            findings = _find(published, replayer, names, tries)
+            findings = _find(plan, replayer, names, tries)
         except MemoryError:
             raise
         except Exception as error:  # A client can record anything, and one odd run must not stop the others.
@@ -96,11 +96,11 @@ def unjudged(tries: list[Try], why: str) -> Findings:
     return Findings(rerun)
 
 
-def _find(published: Published, replayer: Replayer, names: dict[str, OldNames], tries: list[Try]) -> Findings:
+def _find(plan: Plan, replayer: Replayer, names: dict[str, OldNames], tries: list[Try]) -> Findings:
     runs = [(Run.FromString(body), ran) for body, ran in tries]
-    (last, last_text), workflow = runs[-1], published.text.workflow_or_empty
+    (last, last_text), workflow = runs[-1], plan.text.workflow_or_empty
     findings, inputs = Findings(Rerun(run_id=last.run_id)), json.loads(last.inputs_json or "{}")
-    known = redactor_for([published.text, *(ran for _, ran in runs if ran)])
+    known = redactor_for([plan.text, *(ran for _, ran in runs if ran)])
     if last.status == RunStatus.RUN_STATUS_COMPLETED and not last.anomalies:
         description = "It completed, and nothing is known to be wrong with its data."
         findings.rerun.holds.add(reason=RerunHoldReason.RERUN_HOLD_REASON_WORK_DONE, description=description)
@@ -112,7 +112,7 @@ def _find(published: Published, replayer: Replayer, names: dict[str, OldNames], 
             continue
         if ran.text not in names:
             names[ran.text] = OldNames(ran.workflow_or_empty, workflow)
-        _Reader(published, replayer, findings, run, ran, names[ran.text], redactor).read(inputs)
+        _Reader(plan, replayer, findings, run, ran, names[ran.text], redactor).read(inputs)
     # A lone surrogate is valid JSON, but could not be sent on.
     findings.rerun.inputs_json = json.dumps(redactor.data(inputs), ensure_ascii=False).encode(errors="replace").decode()
     return findings
@@ -131,7 +131,7 @@ def subject(rerun: Rerun, run_id: str) -> str:
 class _Reader:
     """Reads one try into the findings."""
 
-    published: Published
+    plan: Plan
     replayer: Replayer
     findings: Findings
     run: Run
@@ -219,7 +219,7 @@ class _Reader:
         return any(writes.can_change_things(block) and not self._is_safe(block) for block in blocks)
 
     def _is_safe(self, block: Block) -> bool:
-        safe = self.published.safe_blocks
+        safe = self.plan.safe_blocks
         return block.label in safe or block.label in map(self.names.label, safe)
 
     # The browser
@@ -261,20 +261,20 @@ class _Reader:
     # Other writes
 
     def _next_writes(self, inputs: dict[str, object]) -> list[NextWrite]:
-        workflow = self.published.text.workflow_or_empty
-        if self.published.text.errors_except_form:
+        workflow = self.plan.text.workflow_or_empty
+        if self.plan.text.errors_except_form:
             return writes.possible_writes(workflow.blocks)
         try:
             given = {one.key: cast(one, inputs.get(one.key)) for one in workflow.parameters if one.type == "workflow"}
         except ValueError:
             return writes.possible_writes(workflow.blocks)
         seconds = max(self.replayer.seconds_left, 0)
-        return writes.next_writes(workflow, given, run_code=self.published.run_code, seconds=seconds)
+        return writes.next_writes(workflow, given, run_code=self.plan.run_code, seconds=seconds)
 
     def _repeat_of(self, block: Block, own: list[Write], ahead: list[NextWrite]) -> str | None:
         """Say how a new run repeats a block's writes, or return None if it does not."""
         targets, old = {write.target for write in own}, self.ran.workflow_or_empty.by_label
-        if not self.published.text.workflow_or_empty.blocks:
+        if not self.plan.text.workflow_or_empty.blocks:
             return "The published version cannot be read, so a new run may do that again."
         for one in ahead:
             is_same_block = self.names.label(one.block.label) == block.label
@@ -284,7 +284,7 @@ class _Reader:
         for one in ahead:
             before = old.get(self.names.label(one.block.label))
             is_new = before is None or writes.behaviour(before) != writes.behaviour(one.block)
-            if is_new and one.block.label not in self.published.safe_blocks:
+            if is_new and one.block.label not in self.plan.safe_blocks:
                 return f"A new run may do that again in {quote(one.block.label)}, which is new or has changed."
         return None
 

@@ -13,7 +13,7 @@ from functools import partial
 from workflow_copilot.incidents.reruns.effects import (
     PHRASE_CHARS,
     Findings,
-    Published,
+    Plan,
     Suspect,
     Try,
     find_each,
@@ -53,7 +53,7 @@ async def what_would_repeat(
     texts = await resources.database.read(_texts_that_ran, name, [run for tries in jobs for run in tries])
     wrapped = {ran: resources.text(name, ran) for ran in set(texts.values()) if ran is not None}
     items = [[(run.SerializeToString(), wrapped.get(texts[run.run_id] or "")) for run in tries] for tries in jobs]
-    job = partial(find_each, Published(resources.text(name, text), frozenset(safe_blocks), settings.simulate_code))
+    job = partial(find_each, Plan(resources.text(name, text), frozenset(safe_blocks), settings.simulate_code))
     cap = math.ceil(settings.replay_seconds)
     found, _ = await run_in_batches(resources.workers, job, items, _stopped, seconds=_SECONDS_FOR_ALL, item_seconds=cap)
     found += [unjudged(item, "There was no time left to simulate it") for item in items[len(found) :]]
