@@ -197,7 +197,7 @@ class Settings(BaseSettings):
     """The time between polls of Skyvern for new runs, for each organization that has sync switched on."""
     sync_look_back_days: Annotated[Seconds, Field(le=3650)] = 7
     """How far back a workflow's first sync looks for runs."""
-    rerun_interval_seconds: Seconds = 1
+    rerun_interval_seconds: Seconds = 0.5
     """The least time between two runs that RerunIncident starts for one organization, on all replicas together."""
 
     event_retention_hours: Seconds = 24

@@ -97,7 +97,7 @@ async def test_an_empty_success_does_not_make_a_workflow_absent(skyvern, api):
         (r"/v1/runs/\w+/timeline", HTML),
         (r"/v1/runs/\w+/timeline", {"detail": "Run not found"}),
         (r"/v1/runs/\w+/artifacts", HTML),
-        (r"/v1/agents/\w+/runs", HTML),
+        (r"/v1/(agents|workflows)/\w+/runs", HTML),
         (r"/v1/workflows/\w+", HTML),
     ],
 )

@@ -173,7 +173,7 @@ class FakeSkyvern:
             r"GET /v1/workflows/(\w+)/schedules": lambda id: {"schedules": self.schedules.get(id, [])},
             r"GET /v1/workflows/(\w+)/versions": self._list_versions,
             r"POST /v1/agents/(\w+)/delete": self.deleted.add,
-            r"GET /v1/workflows/(\w+)/runs": self._list_runs,
+            r"GET /v1/workflows/(\w+)/runs": lambda id: self._list_runs(query, id),
             r"GET /v1/agents/runs": lambda: self._page_of_runs(query),
             r"GET /v1/agents/(\w+)/runs": lambda id: self._page_of_runs(query, id),
             r"GET /v1/workflows/runs/(\w+)": lambda id: self._poll(id) | {"run_request": None} | self.runs[id].details,
@@ -271,7 +271,9 @@ class FakeSkyvern:
     def _cancel(self, run_id):
         self.runs[run_id].readings = [Reading("canceled", self.runs[run_id].readings[0].timeline)]
 
-    def _list_runs(self, skyvern_id):
+    def _list_runs(self, query, skyvern_id):
+        if "page" in query:
+            return self._page_of_runs(query, skyvern_id)
         own = {run_id: run for run_id, run in self.runs.items() if run.request["workflow_id"] == skyvern_id}
         return [
             {"workflow_run_id": run_id, "workflow_id": f"w_{run.version}", "status": run.readings[0].status}

@@ -101,7 +101,7 @@ class Skyvern:
         except ServiceError as error:
             if error.metadata.get("http_status") == "409":
                 return None
-            if not _is_blocked(error):
+            if not is_blocked(error):
                 raise
             answer = await self._call("POST", "/v1/workflows/{}", workflow_id, body={"json_definition": document})
         return _workflow(answer)
@@ -124,7 +124,7 @@ class Skyvern:
             body = {"data": inputs, **options}
             answer = await self._call("POST", route, workflow_id, body=body, query={"version": version})
         except ServiceError as error:
-            if not _is_blocked(error):
+            if not is_blocked(error):
                 raise
             options = {_PUBLIC_NAMES.get(name, name): value for name, value in options.items()}
             # Unless it is null, the public route's default proxy overrides the workflow's.
@@ -133,7 +133,7 @@ class Skyvern:
 
     async def find_tagged_run(self, workflow_id: str, tag: str) -> str:
         """Find the id of a workflow's first run with a tag of the form "key:value", or ""."""
-        listed = await self._list("/v1/agents/{}/runs", workflow_id, query={"tags": tag, "page": 1, "page_size": 10})
+        listed = await self._list_of_workflow(workflow_id, {"tags": tag, "page": 1, "page_size": 10})
         if not listed:
             return ""
         # A Skyvern that does not know the filter lists every run, so the tag itself is read too.
@@ -180,7 +180,16 @@ class Skyvern:
         """List a page of one workflow's runs, including child runs. The items are not validated."""
         start = since.replace(tzinfo=None).isoformat()
         query = {"page": page, "page_size": RUNS_A_PAGE, "include_child_runs": True, "created_at_start": start}
-        return await self._list("/v1/agents/{}/runs", workflow_id, query=query)
+        return await self._list_of_workflow(workflow_id, query)
+
+    async def _list_of_workflow(self, workflow_id: str, query: Json) -> list[object]:
+        """List a workflow's runs. The route has two spellings, and a gateway may let only one through."""
+        try:
+            return await self._list("/v1/agents/{}/runs", workflow_id, query=query)
+        except ServiceError as error:
+            if not is_blocked(error):
+                raise
+        return await self._list("/v1/workflows/{}/runs", workflow_id, query=query)
 
     async def find_listed_run(self, workflow_id: str, run_id: str) -> Json:
         """Find a run's item in the list of runs, or {}. Only that has the version that ran, and all its settings."""
@@ -384,7 +393,7 @@ def surely_did_not_act(error: ServiceError) -> bool:
     return "acted" in error.metadata or (400 <= status < 499 and status not in (408, 409))
 
 
-def _is_blocked(error: ServiceError) -> bool:
+def is_blocked(error: ServiceError) -> bool:
     """Tell whether a gateway, or this release of Skyvern, does not let requests through to a route."""
     status = error.metadata.get("http_status")
     return status in ("403", "405", "501") or (status == "404" and is_transient(error))

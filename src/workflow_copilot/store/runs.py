@@ -179,6 +179,17 @@ async def find(tx: Tx, organization: str, run_id: str, *, whole: bool) -> Stored
     return _stored(row, body["body"] if body else row["header"])
 
 
+async def find_all(tx: Tx, organization: str, run_ids: list[str]) -> dict[str, Run]:
+    """Read those of the runs that are stored, whole and in the given order, by their ids."""
+    sql = f"""SELECT {_COLUMNS}, b.body FROM {_WITH_STATUS}
+              LEFT JOIN run_bodies b ON b.organization = r.organization AND b.run_id = r.id
+              WHERE r.organization = $1 AND r.id {{in $2}}"""
+    found = {
+        row["id"]: _stored(row, row["body"] or row["header"]).run for row in await tx.all(sql, organization, run_ids)
+    }
+    return {run_id: found[run_id] for run_id in run_ids if run_id in found}
+
+
 async def get(tx: Tx, organization: str, run_id: str) -> Run:
     if (stored := await find(tx, organization, run_id, whole=True)) is None:
         raise not_found("run", run_id)

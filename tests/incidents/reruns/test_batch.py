@@ -175,3 +175,15 @@ async def test_a_run_recorded_with_no_version_is_judged_on_the_only_one_that_the
     await invoices.service.workflows.UpdateWorkflow(update)
     await record(invoices, "after", blocks=blocks, inputs_json='{"order": "A-2"}')
     assert list(map(reasons, await invoices.rerun())) == [[], ["INCOMPLETE_RECORD"]] and invoices.started == ["A-1"]
+
+
+@pytest.mark.parametrize("status", [404, 405])
+async def test_a_gateway_with_few_routes_still_starts_follows_and_finds_twins(invoices, status):
+    invoices.ran("A-1"), invoices.ran("A-2")
+    await invoices.opened()
+    invoices.ran("A-2", fails_at="")  # Someone did that one by hand, and it is not synced.
+    invoices.skyvern.faults.append(Fault(r"\w+ (/api/.*|/v1/agents/.*|.*/tags)", status, NO_SUCH_ROUTE))
+    invoices.skyvern.outcomes = [[went("A-1")]]
+    assert states(await invoices.rerun()) == ["STARTED", "HELD"]
+    assert states(await invoices.rerun()) == ["STARTED_BEFORE", "HELD"] and invoices.started == ["A-1"]
+    assert await invoices.counts() == pb.RerunCounts(completed=1)

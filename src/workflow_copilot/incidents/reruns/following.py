@@ -10,8 +10,8 @@ from workflow_copilot.runs import repository
 from workflow_copilot.runs.fetch import RUNS_AT_ONCE, RunFetcher
 from workflow_copilot.runs.record import ENDED
 from workflow_copilot.skyvern import connection, parallel
-from workflow_copilot.skyvern.client import Skyvern, is_rate_limit
-from workflow_copilot.skyvern.run_json import UNFINISHED
+from workflow_copilot.skyvern.client import Skyvern, is_blocked, is_rate_limit
+from workflow_copilot.skyvern.run_json import UNFINISHED, read_listed
 from workflow_copilot.store import incidents, jobs, reruns, runs
 from workflow_copilot.store.database import is_outage, now_micros
 from workflow_copilot.store.event_log import Author
@@ -52,9 +52,19 @@ class Follower:
     async def follow(self, starts: list[Start]) -> None:
         """Ask Skyvern once about these starts. Raises ServiceError if it is down or busy."""
         if starts:
-            unfinished = await list_all(partial(self._skyvern.list_account_runs, statuses=UNFINISHED))
+            unfinished = await self._list_unfinished()
             due = [start for start in starts if start.new_run_id not in unfinished]
             await parallel.map_calls(self._follow, due, RUNS_AT_ONCE)
+
+    async def _list_unfinished(self) -> set[str]:
+        """List the runs that need not be fetched yet. Without that list, each is fetched."""
+        try:
+            listed = await list_all(partial(self._skyvern.list_account_runs, statuses=UNFINISHED))
+        except ServiceError as error:
+            if not is_blocked(error):
+                raise
+            return set()
+        return {run.run_id for run in map(read_listed, listed.values()) if run and run.unfinished}
 
     async def _follow(self, start: Start) -> None:
         is_over = False

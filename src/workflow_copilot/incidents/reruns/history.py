@@ -23,7 +23,7 @@ from workflow_copilot.skyvern import parallel
 from workflow_copilot.skyvern.client import RUNS_A_PAGE, Skyvern, unexpected_answer
 from workflow_copilot.skyvern.lenient import as_mapping, as_text
 from workflow_copilot.skyvern.run_json import ListedRun, read_listed
-from workflow_copilot.store import Tx, reruns, runs
+from workflow_copilot.store import reruns, runs
 from workflow_copilot.store.organizations import DAY_SECONDS
 from workflow_copilot.store.reruns import Start
 from workflow_copilot.v1 import activity_pb2 as pb
@@ -65,12 +65,6 @@ async def list_all(request: Callable[[int], Awaitable[list[object]]]) -> dict[st
     return found
 
 
-async def read_whole(tx: Tx, organization: str, run_ids: list[str]) -> dict[str, pb.Run]:
-    """Read those of the runs that are still stored, by their ids."""
-    found = [await runs.find(tx, organization, run_id, whole=True) for run_id in run_ids]
-    return {stored.run.run_id: stored.run for stored in found if stored}
-
-
 class History:
     """A workflow's runs since shortly before an incident began. Call `read` first."""
 
@@ -99,9 +93,10 @@ class History:
 
         stored = await read(reruns.list_run_ids_since, incident.workflow_id, incident.incident_id, since)
         for index in range(0, len(stored), READ_AT_ONCE):
-            found = await read(read_whole, self._organization, stored[index : index + READ_AT_ONCE])
+            found = await read(runs.find_all, self._organization, stored[index : index + READ_AT_ONCE])
             await self._add_stored(list(found.values()), incident.incident_id, since)
         others = [run for item in self.listed.values() if (run := read_listed(item)) and run.run_id not in self._keys]
+        others = [run for run in others if (run.create_time or since) >= since]  # A gateway may drop the filter.
         erased = await read(runs.deleted_among, self._organization, [run.run_id for run in others])
         await parallel.map_calls(self._add_listed, [run for run in others if run.run_id not in erased])
         for twins in self._twins.values():

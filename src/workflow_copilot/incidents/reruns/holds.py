@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from workflow_copilot.incidents.reruns.history import History, read_whole
+from workflow_copilot.incidents.reruns.history import History
 from workflow_copilot.incidents.reruns.judging import what_would_repeat
 from workflow_copilot.incidents.reruns.published import Published
 from workflow_copilot.json_input import Json
@@ -11,6 +11,7 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.skyvern import parallel, run_settings
 from workflow_copilot.skyvern.client import Skyvern
 from workflow_copilot.skyvern.run_json import is_id, read_listed
+from workflow_copilot.store import runs
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.workflow.wording import quote
@@ -45,7 +46,7 @@ class Judge:
 
     async def judge(self, run_ids: list[str]) -> list[Judged]:
         """Judge those of the runs that are still stored. Each one's final holds come first."""
-        found = await self.resources.database.read(read_whole, self.organization.name, run_ids)
+        found = await self.resources.database.read(runs.find_all, self.organization.name, run_ids)
         prepared = await parallel.map_calls(self._prepare, found.values())
         text, tries = self.published.copy.yaml, [tries for _, tries in prepared]
         repeats = await what_would_repeat(self.resources, self.organization, text, tries, self.safe_blocks)
@@ -88,7 +89,7 @@ class Judge:
             rerun.holds.add(reason=pb.RERUN_HOLD_REASON_SAME_INPUTS, description=why_left)
         if not (wanted := list(dict.fromkeys([*rerun.earlier_run_ids, *twins]))):
             return []
-        found = await self.resources.database.read(read_whole, self.organization.name, wanted[-MAX_TRIES:])
+        found = await self.resources.database.read(runs.find_all, self.organization.name, wanted[-MAX_TRIES:])
         if self._may_act and (missing := next((run_id for run_id in wanted if run_id not in found), "")):
             why = "has been erased" if len(wanted) <= MAX_TRIES else f"is not among the last {MAX_TRIES}"
             text = f"An earlier try, {missing}, {why}, so what it had done is not known."
