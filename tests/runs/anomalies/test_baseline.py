@@ -265,6 +265,11 @@ def test_far_fewer_rows_where_the_count_swings_upwards(flow: Workflow) -> None:
     assert any(flow.observe(flow.rows(2)) for _ in range(2))
 
 
+def test_a_slow_weekend_may_be_empty(flow: Workflow) -> None:
+    sizes = [35, 42, 38, 45, 36, 2, 3] * 2 + [40, 0, 0]
+    flow.is_quiet_on(len(sizes), lambda at: flow.rows(sizes[at]))
+
+
 def test_a_search_may_find_nothing_once_but_not_each_time(flow: Workflow) -> None:
     sizes = [25, 25, 8, 25, 25, 25] * 5 + [0, 25]
     flow.is_quiet_on(len(sizes), lambda at: table(flow.rows(sizes[at]), query=at))

@@ -15,3 +15,10 @@ def test_the_tail_is_that_of_students_t() -> None:
 
     # With ten degrees of freedom, one value in a thousand is beyond 4.144.
     assert moments.chance_of(4.144 * (12 / 11) ** 0.5, 0) == pytest.approx(0.001, rel=0.1)
+
+
+def test_a_number_that_only_one_run_has_had_has_a_wide_tail() -> None:
+    moments = Moments()
+    moments.add(3, 100)
+
+    assert 0.01 < moments.chance_of(5, 0.1) < 0.5

@@ -55,7 +55,7 @@ class Moments:
         Its degrees of freedom are capped, since real data has heavier tails than any number of runs suggests.
         """
         variance = (self.variance * spread + least_variance) * (1 + 1 / self.runs)
-        freedom = min(self.runs - 1, 30)
+        freedom = min(max(self.runs - 1, 1), 30)
         # Wallace's approximation turns t into a normal deviate.
         squared = freedom * math.log1p((value - self.mean) ** 2 / variance / freedom)
         return math.erfc(math.sqrt(squared / 2) * (8 * freedom + 1) / (8 * freedom + 3)) / 2

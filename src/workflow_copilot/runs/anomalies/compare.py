@@ -234,7 +234,7 @@ def _fewer_rows(field_id: str, column: Column, usual: Usual, settings: Collectio
     chance = before.chance_of(min(math.sqrt(rows + 1), before.mean), 0.1)
     if not least or rows > least / 2:  # One good run had as few.
         chance = max(chance, 1 / before.runs)
-    else:  # Where counts swing upwards, the normal tail is too wide. Few runs set a new low, and fewer go far below.
+    elif rows:  # Where counts swing upwards, that tail is too wide. Few runs set a new low, and fewer go far below.
         chance = min(chance, ((rows + 1) / (least + 1)) ** 2 / (before.runs + 1))
     if rows:  # A slow day gives few rows, and all the more so where the count swings.
         floor = (4 * _SUDDEN if before.variance < 0.1 else _GRADUAL) / (usual.runs + 1)
