@@ -1,5 +1,7 @@
 """The state of an incident's fix, and when a fix is drafted again."""
 
+from unittest.mock import AsyncMock
+
 import pytest
 
 from tests.support.account import TEMPLATE, failing, reaching
@@ -8,6 +10,7 @@ from tests.support.runs import answers_held
 from tests.support.turns import DONE, WORKFLOW, accept, open_turn, send, set_wait, waiting
 from workflow_copilot.cli.incident_text import describe
 from workflow_copilot.incidents import triage
+from workflow_copilot.store import reviews
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1.copilot_pb2 import RejectProposalRequest
 from workflow_copilot.v1.proposal_pb2 import Proposal
@@ -75,6 +78,16 @@ async def test_it_has_failed_only_if_a_text_that_has_it_fails(either_account, mo
     incident = await account.incident()
     assert incident.fix_state == pb.FIX_STATE_FAILED_AGAIN
     assert "accepted, but the failure came back" in "".join(describe(incident, Workflow()))
+
+
+async def test_more_failures_of_one_version_do_not_read_the_whole_incident_again(account, model, monkeypatch):
+    await proposed(account, model)
+    await account.incident()
+    spy = AsyncMock(wraps=reviews.last_failure_of_each_version)
+    monkeypatch.setattr(reviews, "last_failure_of_each_version", spy)
+    account.run(failing(TEMPLATE))
+    assert (await account.incident()).run_count == 2
+    spy.assert_not_called()
 
 
 async def test_a_proposal_waits_only_while_it_can_be_accepted(account, model):

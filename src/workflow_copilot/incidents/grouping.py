@@ -23,7 +23,7 @@ from workflow_copilot.telemetry import log
 from workflow_copilot.v1.activity_pb2 import Incident, IncidentKind, Run
 
 
-async def find_cause(resources: Resources, organization: str, run: Run) -> Cause | None:
+async def find_cause(resources: Resources, organization: str, run: Run, header: Run) -> Cause | None:
     """Find why a run went wrong, or return None if it belongs in no incident.
 
     If an incident already has this cause, the text is left empty, since redacting it means parsing the workflow.
@@ -35,7 +35,7 @@ async def find_cause(resources: Resources, organization: str, run: Run) -> Cause
     cause = None
     if run.status in WENT_WRONG:
         cause = Cause(await resources.workers.run(causes.fingerprint_of, run), "")
-    elif any(block.status in WENT_WRONG for block in run.blocks):
+    elif header.fell_back_block_labels:
         cause = await resources.workers.run(causes.fallback_cause, run)
     if cause is None:
         return None
@@ -54,9 +54,10 @@ async def _describe_cause(resources: Resources, organization: str, run: Run) -> 
 
 
 async def group(tx: Tx, organization: str, header: Run, cause: Cause | None) -> bool:
-    """Record a run's outcome, and open, join or leave incidents accordingly. Returns whether one is due for a review.
+    """Record a run's outcome, and open, join or leave incidents accordingly.
 
-    The caller holds the workflow's lock, and has `cause` from `find_cause`.
+    Returns whether one is due for a review or a rewrite. The caller holds the workflow's lock, and has `cause` from
+    `find_cause`.
     """
     before, old_incident_id = await outcomes.remove_outcome(tx, organization, header.run_id) or (None, None)
     outcome = RunOutcome(header.run_id, _end_time(header, before), header.workflow_version, header.engine_version)
@@ -76,6 +77,7 @@ async def group(tx: Tx, organization: str, header: Run, cause: Cause | None) -> 
         is_due = await _note_good_run(tx, header.workflow_id, outcome)
     if old_incident_id and old_incident_id != incident_id:
         await incidents.forget_failed_run(tx, organization, old_incident_id, header.run_id, Author())
+        is_due = True
     return is_due
 
 
@@ -111,9 +113,21 @@ async def _note_failure(tx: Tx, row: IncidentRow, failure: RunOutcome) -> bool:
         )
     await incidents.save(tx, row)
     # A review that is under way must not resolve it without this failure, so that one is asked for again.
-    if is_due := bool(is_first or row.has_failed_again or incident.chat_id or row.review_due):
+    is_due = bool(is_first or row.has_failed_again or row.review_due)
+    if is_due := is_due or bool(incident.chat_id and not await _is_more_of_the_same(tx, incident, failure)):
         await incidents.request_review(tx, incident.incident_id)
     return is_due
+
+
+async def _is_more_of_the_same(tx: Tx, incident: Incident, failure: RunOutcome) -> bool:
+    """Tell whether a failure follows one of the same known version, and so says nothing new of the incident's fix.
+
+    A review reads all of an incident's runs, so one for each would make a long night ever slower.
+    """
+    latest = await outcomes.latest_failures(tx, incident.incident_id, 2)
+    return (
+        bool(failure.version) and [one.run_version for one in latest] == [failure.run_version] * 2 and failure in latest
+    )
 
 
 async def _doubt_what_it_resolved(tx: Tx, organization: str, run: Run) -> bool:

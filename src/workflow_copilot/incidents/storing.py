@@ -28,23 +28,20 @@ async def store_run(
     after: asyncio.Event | None = None,
 ) -> None:
     """Store a packed run, and put it in its incident. With `after`, it is stored only when that is set."""
-    cause = await grouping.find_cause(resources, organization.name, run)
+    cause = await grouping.find_cause(resources, organization.name, run, packed.header)
     check = None if packed.profile is None else DataCheck(resources, organization.name, run, packed.profile)
     rules = BrokenRules(resources, organization.name, run)
     if after:
         await after.wait()
     while True:
         try:
-            needs_review = await resources.database.write(_store, organization, packed, cause, check, rules, fetched)
+            is_due = await resources.database.write(_store, organization, packed, cause, check, rules, fetched)
             break
         except NeedsWorker as needs:
             await needs.work()
-    if run.workflow_id and not fetched:  # A sync reviews once, when it ends.
-        await grouping.rewrite_due(
-            resources, run.workflow_id
-        )  # A run that is recorded again may have left an incident.
-        if needs_review:
-            await review.review_due(resources, organization.name)
+    if is_due and not fetched:  # A sync reviews once, when it ends.
+        await grouping.rewrite_due(resources, run.workflow_id or None)
+        await review.review_due(resources, organization.name)
 
 
 async def _store(
@@ -58,9 +55,9 @@ async def _store(
 ) -> bool:
     """Store a run and update its incident in one transaction, so that the run is counted exactly once.
 
-    Returns whether an incident is due for a review.
+    Returns whether an incident is due for a review or a rewrite.
     """
-    needs_review = breaks_a_rule = False
+    is_due = breaks_a_rule = False
     header = packed.header
     if is_real(header):
         has_rules = await workflows.lock_for_run(tx, organization.name, header.workflow_id)
@@ -79,9 +76,9 @@ async def _store(
     ):
         if check and not breaks_a_rule:  # A broken rule says more than a comparison could, unless it is muted.
             cause = await check.judge(tx) or cause
-        needs_review = await grouping.group(tx, organization.name, header, cause)
+        is_due = await grouping.group(tx, organization.name, header, cause)
         if check:
             await check.record(tx, cause)
     if cause and not fetched and organization.draft_fixes:  # A sync schedules this itself, when it ends.
         await jobs.schedule(tx, jobs.Job(organization.name, "explain"))
-    return needs_review
+    return is_due

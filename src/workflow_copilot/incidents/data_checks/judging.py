@@ -137,7 +137,7 @@ class DataCheck:
         self._built = await history.build(self._resources, self._organization, self._run, self._profile, by_time)
 
     async def _describe(self, deviations: list[Deviation]) -> None:
-        quoted = await self._resources.database.read(workflows.texts_quoted_by, self._organization, self._run)
+        quoted = await self._resources.database.read_committed(workflows.texts_quoted_by, self._organization, self._run)
         texts = [self._resources.text(self._organization, text) for text in quoted]
         self._cause = await self._resources.workers.run(_cause_of, self._run, deviations, texts)
 
