@@ -10,7 +10,8 @@ from tests.support.skyvern import KEY, NO_SUCH_ROUTE, Fault
 from tests.support.turns import is_swept, run_tested
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.runs import scratch
-from workflow_copilot.skyvern.client import Skyvern, is_transient
+from workflow_copilot.skyvern.client import Skyvern
+from workflow_copilot.skyvern.errors import is_transient
 from workflow_copilot.v1.activity_pb2 import GetRunRequest
 from workflow_copilot.workers.pool import Workers
 

@@ -15,8 +15,9 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.runs import repository
 from workflow_copilot.runs.fetch import RunFetcher
 from workflow_copilot.skyvern import documents, placeholders
-from workflow_copilot.skyvern.client import Skyvern, is_transient
+from workflow_copilot.skyvern.client import Skyvern
 from workflow_copilot.skyvern.documents import Copy
+from workflow_copilot.skyvern.errors import is_transient
 from workflow_copilot.skyvern.run_json import read_listed
 from workflow_copilot.store import Tx, runs, workflows
 from workflow_copilot.v1.change_pb2 import Change, ChangeSubject

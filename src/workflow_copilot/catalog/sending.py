@@ -17,8 +17,9 @@ from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
 from workflow_copilot.skyvern import connection, documents
-from workflow_copilot.skyvern.client import WORKFLOWS_A_PAGE, Skyvern, is_transient, may_still_act
+from workflow_copilot.skyvern.client import WORKFLOWS_A_PAGE, Skyvern
 from workflow_copilot.skyvern.documents import Copy, ReadBack
+from workflow_copilot.skyvern.errors import is_transient, may_still_act
 from workflow_copilot.skyvern.run_json import read_time
 from workflow_copilot.store import Tx, event_log, organizations, releases, workflows
 from workflow_copilot.store.database import is_outage, now_micros

@@ -11,7 +11,8 @@ from workflow_copilot.runs.redaction import results_of, secrets_of
 from workflow_copilot.skyvern import chains as in_skyvern
 from workflow_copilot.skyvern.capture import ending
 from workflow_copilot.skyvern.chain_steps import Step
-from workflow_copilot.skyvern.client import Skyvern, is_skyvern_error
+from workflow_copilot.skyvern.client import Skyvern
+from workflow_copilot.skyvern.errors import is_skyvern_error
 from workflow_copilot.store import Tx, chains, runs, workflows
 from workflow_copilot.store.chains import RunChain as RunChain
 from workflow_copilot.store.organizations import Organization

@@ -11,8 +11,9 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.runs.record import MAX_ID_CHARS, failed_block
 from workflow_copilot.skyvern import connection, last_page, parallel, task_v2
 from workflow_copilot.skyvern.capture import ending
-from workflow_copilot.skyvern.client import Skyvern, unexpected_answer
+from workflow_copilot.skyvern.client import Skyvern
 from workflow_copilot.skyvern.documents import read_copy
+from workflow_copilot.skyvern.errors import unexpected_answer
 from workflow_copilot.skyvern.run_json import add_actions, goal_of, may_hide_webhook_error, to_run, walk, webhook_error
 from workflow_copilot.store import scratch_runs, workflows
 from workflow_copilot.store.organizations import Organization

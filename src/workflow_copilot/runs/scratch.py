@@ -17,7 +17,8 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import Access, require_access
 from workflow_copilot.runs import fetch
 from workflow_copilot.skyvern import connection
-from workflow_copilot.skyvern.client import Skyvern, is_rate_limit, is_skyvern_error, is_transient
+from workflow_copilot.skyvern.client import Skyvern
+from workflow_copilot.skyvern.errors import is_rate_limit, is_skyvern_error, is_transient
 from workflow_copilot.skyvern.run_json import awaits_finally, is_unfinished, walk
 from workflow_copilot.skyvern.scratch_workflows import EMPTY_WORKFLOW, run_options
 from workflow_copilot.store import Tx, organizations, scratch_runs

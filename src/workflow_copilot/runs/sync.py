@@ -21,14 +21,8 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.runs import repository
 from workflow_copilot.runs.fetch import RunFetcher
 from workflow_copilot.runs.record import ENDED
-from workflow_copilot.skyvern.client import (
-    RUNS_A_PAGE,
-    Skyvern,
-    is_rate_limit,
-    is_skyvern_error,
-    is_transient,
-    unexpected_answer,
-)
+from workflow_copilot.skyvern.client import RUNS_A_PAGE, Skyvern
+from workflow_copilot.skyvern.errors import is_rate_limit, is_skyvern_error, is_transient, unexpected_answer
 from workflow_copilot.skyvern.run_json import UNFINISHED, ListedRun, read_listed, started_by
 from workflow_copilot.store import runs, sync_queue
 from workflow_copilot.store.database import T, is_outage, now_micros

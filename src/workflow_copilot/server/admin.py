@@ -207,7 +207,7 @@ async def _remove_scratch_workflows(resources: Resources, name: str) -> list[str
     """
     # Skyvern's client is imported late, since it would slow the start of every other admin command.
     from workflow_copilot.runs import scratch
-    from workflow_copilot.skyvern.client import is_transient
+    from workflow_copilot.skyvern.errors import is_transient
 
     fairness.set_tenant(name)
     organization, left = await resources.database.read(organizations.get, name), []

@@ -17,9 +17,9 @@ import yaml
 
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
+from workflow_copilot.skyvern.errors import NOT_ACTED, is_blocked, refused, unavailable, unexpected_answer
 from workflow_copilot.skyvern.run_json import is_id
 from workflow_copilot.telemetry import log, span
-from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow.secrets.redact import Redactor, redact_message, secrets_in
 
@@ -35,7 +35,6 @@ _ABSENT = re.compile(r"(?:Workflow|Agent|Task|Run|Artifact).{0,300} not (?:found
 _NO_SUCH_ROUTE = "Not Found"
 """The whole reason that Skyvern's web framework gives for a path that it does not serve."""
 _SHED = re.compile(r"(?i)no run was created")
-_NOT_ACTED = {"acted": "no"}
 _PUBLIC_NAMES = {"webhook_callback_url": "webhook_url", "totp_verification_url": "totp_url"}
 """The settings of a run that have another name on the public route."""
 
@@ -274,11 +273,11 @@ class Skyvern:
                     response, content = await self._receive(request, max_bytes)
             except TimeoutError:
                 message = f"Skyvern did not answer within {self._timeout:g} seconds"
-                raise _unavailable(message, timeout_seconds=f"{self._timeout:g}") from None
+                raise unavailable(message, timeout_seconds=f"{self._timeout:g}") from None
             except httpx2.RequestError as error:
                 log.warning("skyvern_unreachable", route=route, exception=type(error).__name__)
-                unsent = _NOT_ACTED if isinstance(error, httpx2.ConnectError) else {}
-                raise _unavailable("Skyvern cannot be reached", None, **unsent) from None
+                unsent = NOT_ACTED if isinstance(error, httpx2.ConnectError) else {}
+                raise unavailable("Skyvern cannot be reached", None, **unsent) from None
             if response.is_success or (response.status_code == 404 and _ABSENT.match(_detail(content))):
                 return response.status_code, content
             log.warning("skyvern_error", route=route, http_status=response.status_code)
@@ -302,14 +301,14 @@ class Skyvern:
         # Skyvern answers some malformed workflows with a 500 that has a detail. Its own faults have none.
         if status in (408, 409, 429) or status > 500 or (status == 500 and not (detail and sent)):
             delay = min(int(retry_after), 300) if re.fullmatch("[0-9]{1,9}", retry_after) else None
-            shed = _NOT_ACTED if status == 503 and _SHED.search(detail) else {}
-            return _unavailable(f"Skyvern is busy or failing (HTTP {status})", delay, http_status=status, **shed)
+            shed = NOT_ACTED if status == 503 and _SHED.search(detail) else {}
+            return unavailable(f"Skyvern is busy or failing (HTTP {status})", delay, http_status=status, **shed)
         if status in (401, 403):
-            return _refused(f"Skyvern refused this organization's API key (HTTP {status})", status)
+            return refused(f"Skyvern refused this organization's API key (HTTP {status})", status)
         if status < 400:
-            return _refused(f"Skyvern's address redirects elsewhere (HTTP {status}); the operator must fix it", status)
+            return refused(f"Skyvern's address redirects elsewhere (HTTP {status}); the operator must fix it", status)
         detail = await self._workers.run(_redact_detail, detail[:20_000], self._key, sent)
-        return _refused(f"Skyvern refused the request (HTTP {status}){': ' if detail else ''}{detail}", status)
+        return refused(f"Skyvern refused the request (HTTP {status}){': ' if detail else ''}{detail}", status)
 
 
 def _as_yaml(document: Json) -> str:
@@ -335,7 +334,7 @@ def _redact_detail(detail: str, key: str, sent: Json | None) -> str:
 
 def _parse(content: bytes) -> object:
     if len(content) > MAX_ANSWER_BYTES:
-        raise _refused(f"Skyvern's answer is larger than {MAX_ANSWER_BYTES >> 20} MiB", 200)
+        raise refused(f"Skyvern's answer is larger than {MAX_ANSWER_BYTES >> 20} MiB", 200)
     try:
         return json.loads(content or b"null")
     except (ValueError, RecursionError):
@@ -362,43 +361,6 @@ def _workflow(answer: object) -> Json:
     return _object(answer, workflow_permanent_id=str, version=int, workflow_definition=dict)
 
 
-def unexpected_answer() -> ServiceError:
-    """Build the error for an answer that does not have the form of Skyvern's API."""
-    return _refused("The answer from Skyvern's address is not one that Skyvern's API gives", 200)
-
-
-def is_skyvern_error(error: ServiceError) -> bool:
-    """Tell whether an error is about Skyvern, and not about this service."""
-    return is_transient(error) or error.reason == ErrorReason.ERROR_REASON_SKYVERN_REFUSED
-
-
-def is_transient(error: ServiceError) -> bool:
-    """Tell whether Skyvern was unreachable, busy or failing, so that a later request may succeed."""
-    return error.reason == ErrorReason.ERROR_REASON_SKYVERN_UNAVAILABLE
-
-
-def is_rate_limit(error: ServiceError) -> bool:
-    """Tell whether Skyvern answered HTTP 429, which means that it did not act on the request."""
-    return error.metadata.get("http_status") == "429"
-
-
-def may_still_act(error: ServiceError) -> bool:
-    """Tell whether Skyvern may still be working on the request, because we or a gateway gave up waiting for it."""
-    return "timeout_seconds" in error.metadata or error.metadata.get("http_status") == "504"
-
-
-def surely_did_not_act(error: ServiceError) -> bool:
-    """Tell whether a request never left, or was turned down. After any other error it may have taken effect."""
-    status = int(error.metadata.get("http_status", 0))
-    return "acted" in error.metadata or (400 <= status < 499 and status not in (408, 409))
-
-
-def is_blocked(error: ServiceError) -> bool:
-    """Tell whether a gateway, or this release of Skyvern, does not let requests through to a route."""
-    status = error.metadata.get("http_status")
-    return status in ("403", "405", "501") or (status == "404" and is_transient(error))
-
-
 def _not_routed(route: str, content: bytes) -> ServiceError:
     """Build the error for a 404 that means a missing route, and not a missing workflow, run or artifact."""
     if _detail(content) == _NO_SUCH_ROUTE:
@@ -406,12 +368,4 @@ def _not_routed(route: str, content: bytes) -> ServiceError:
     else:
         problem = f"Skyvern's address answered {route} with a 404 that is not Skyvern's own, perhaps a gateway's"
     advice = f"Check the address, and that Skyvern is {OLDEST_VERSION} or later, the oldest version that is supported"
-    return _unavailable(f"{problem}. {advice}", http_status=404)
-
-
-def _unavailable(message: str, retry_after: float | None = None, **metadata: object) -> ServiceError:
-    return ServiceError(ErrorReason.ERROR_REASON_SKYVERN_UNAVAILABLE, message, retry_after=retry_after or 2, **metadata)
-
-
-def _refused(message: str, status: int) -> ServiceError:
-    return ServiceError(ErrorReason.ERROR_REASON_SKYVERN_REFUSED, message, http_status=status)
+    return unavailable(f"{problem}. {advice}", http_status=404)

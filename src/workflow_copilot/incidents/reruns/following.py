@@ -10,7 +10,8 @@ from workflow_copilot.runs import repository
 from workflow_copilot.runs.fetch import RUNS_AT_ONCE, RunFetcher
 from workflow_copilot.runs.record import ENDED
 from workflow_copilot.skyvern import connection, parallel
-from workflow_copilot.skyvern.client import Skyvern, is_blocked, is_rate_limit
+from workflow_copilot.skyvern.client import Skyvern
+from workflow_copilot.skyvern.errors import is_blocked, is_rate_limit
 from workflow_copilot.skyvern.run_json import UNFINISHED, read_listed
 from workflow_copilot.store import incidents, jobs, reruns, runs
 from workflow_copilot.store.database import is_outage, now_micros

@@ -20,7 +20,8 @@ from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.record import ENDED
 from workflow_copilot.skyvern import parallel
-from workflow_copilot.skyvern.client import RUNS_A_PAGE, Skyvern, unexpected_answer
+from workflow_copilot.skyvern.client import RUNS_A_PAGE, Skyvern
+from workflow_copilot.skyvern.errors import unexpected_answer
 from workflow_copilot.skyvern.lenient import as_mapping, as_text
 from workflow_copilot.skyvern.run_json import ListedRun, read_listed
 from workflow_copilot.store import reruns, runs

@@ -15,7 +15,8 @@ from workflow_copilot.errors import ServiceError, not_found
 from workflow_copilot.incidents.reruns.published import Published, changed_error
 from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
-from workflow_copilot.skyvern.client import Skyvern, is_rate_limit, is_skyvern_error, surely_did_not_act
+from workflow_copilot.skyvern.client import Skyvern
+from workflow_copilot.skyvern.errors import is_rate_limit, is_skyvern_error, surely_did_not_act
 from workflow_copilot.store import Tx, event_log, jobs, reruns, workflows
 from workflow_copilot.store.database import new_id, now_micros
 from workflow_copilot.store.event_log import Author

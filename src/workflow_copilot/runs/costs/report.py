@@ -8,7 +8,8 @@ from workflow_copilot.runs.costs import measure
 from workflow_copilot.runs.costs.blocks import MeasuredRun, block_costs
 from workflow_copilot.runs.costs.totals import total_of
 from workflow_copilot.runs.fetch import fetch_for_each
-from workflow_copilot.skyvern.client import Skyvern, is_skyvern_error
+from workflow_copilot.skyvern.client import Skyvern
+from workflow_copilot.skyvern.errors import is_skyvern_error
 from workflow_copilot.store import Tx, run_costs, runs, workflows
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.text import plural
