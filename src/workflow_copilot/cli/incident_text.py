@@ -78,7 +78,8 @@ def _what_is_wrong(incident: pb.Incident) -> Iterator[tuple[str, str]]:
 def _next_step(incident: pb.Incident, proposal: Proposal | None) -> str:
     if incident.kind == pb.INCIDENT_KIND_WRONG_DATA and not incident.data_accepted:
         accept = f"workflow-copilot incidents --accept-data {incident.incident_id}"
-        return f"Check what was done with that data. If it is right: {accept}"
+        fix = "" if proposal or incident.state == pb.INCIDENT_STATE_RESOLVED else ", and fix the workflow"
+        return f"Check what was done with that data{fix}. If the data is right: {accept}"
     return "" if proposal else incident.explanation.next_step
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.support.history import OPEN, RESOLVED, edit
-from tests.support.ledger import TEXT, Ledger, emptied, redated, swapped, undated, usual
+from tests.support.ledger import TEXT, Ledger, emptied, invoices, redated, swapped, undated, usual
 from tests.support.runs import ran
 from workflow_copilot.incidents.data_checks.history import LASTING_RUNS, RUNS_AFTER_AN_EDIT
 
@@ -172,3 +172,38 @@ async def test_a_run_that_turns_out_to_be_wrong_has_resolved_nothing(either_serv
     assert await state() == OPEN
     await ledger.reads(version=2)
     assert await state() == RESOLVED
+
+
+SHAPING = (
+    FETCHING.partition("    - block_type: for_loop")[0]
+    + """\
+    - block_type: code
+      label: read
+      parameter_keys: [fetch_output]
+      code: 'rows = [{"order": row[0], "amount": row[1]} for row in fetch_output["body"]]'
+"""
+)
+
+
+@pytest.mark.parametrize("is_fixed", [True, False])
+async def test_a_fix_in_the_reader_of_moved_columns_is_judged_by_the_readers_data(service, is_fixed):
+    ledger = await Ledger.of(service, SHAPING)
+
+    async def reads(fetched, shaped, version):
+        run = ledger.run_of(shaped, version=version)
+        table = [[row["order"], row["amount"]] for row in fetched(invoices(ledger.count))]
+        run.blocks.insert(0, ran("fetch", block_type="http_request", output=json.dumps({"body": table})))
+        return await ledger.put(run)
+
+    for change in [usual] * 14 + [swapped]:
+        await reads(change, change, 1)
+    await edit(ledger, SHAPING.replace('row[0], "amount": row[1]', 'row[1], "amount": row[0]'))
+    for _ in range(2):
+        assert bool((await reads(swapped, usual if is_fixed else swapped, 2)).anomalies) != is_fixed
+    assert {one.state for one in await ledger.incidents()} == {RESOLVED if is_fixed else OPEN}
+
+
+async def test_a_swap_beside_a_known_fault_is_another_incident(service):
+    ledger = await Ledger.with_history(service)
+    both = [await ledger.reads(change) for change in (undated, undated, lambda rows: swapped(undated(rows)), undated)]
+    assert both[1].incident_id == both[3].incident_id != both[2].incident_id != ""

@@ -35,7 +35,9 @@ ALL_AFTER_READ = "read each rate note total"
 
 def fates(old, new):
     assert old in TEXT
-    return successors(WorkflowText(TEXT).workflow, WorkflowText(TEXT.replace(old, new)).workflow, lambda *_: False)
+    return successors(
+        WorkflowText(TEXT).workflow, WorkflowText(TEXT.replace(old, new)).workflow, lambda *_: False, set()
+    )
 
 
 @pytest.mark.parametrize(

@@ -148,7 +148,9 @@ def _fates(
     if not (old and new and old.parses and new.parses):
         return fates
     unwritten = {label: fate for label, fate in fates.items() if label not in old.workflow_or_empty.by_label}
-    return unwritten | successors(old.workflow_or_empty, new.workflow_or_empty, is_reshaped)
+    earlier = (one.header for one, _ in history if version_of(one.header) != version)
+    wrong = {anomaly.block_label for run in earlier for anomaly in run.anomalies if not anomaly.rule}
+    return unwritten | successors(old.workflow_or_empty, new.workflow_or_empty, is_reshaped, wrong)
 
 
 def _fields_seen(history: Sequence[tuple[PastRun, Profile]], version: str) -> dict[str, set[str]]:

@@ -5,7 +5,7 @@ import copy
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Set
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -45,7 +45,7 @@ class Intent(IntEnum):
     REDEFINED = 2
     """It is something else, so earlier runs say nothing of it."""
     FOLLOWED = 3
-    """It has another shape, as when an API renames a field, and the blocks that read it were edited to suit that."""
+    """Its source has changed, as when an API renames or moves a field, and its readers were edited to suit that."""
 
 
 class Successor(NamedTuple):
@@ -55,10 +55,13 @@ class Successor(NamedTuple):
     intent: Intent
 
 
-def successors(old: Analysis, new: Analysis, is_reshaped: Callable[[str, str], bool]) -> dict[str, Successor]:
+def successors(
+    old: Analysis, new: Analysis, is_reshaped: Callable[[str, str], bool], wrong: Set[str]
+) -> dict[str, Successor]:
     """Map the label of each block of `old` that `new` still has to what became of it.
 
     `is_reshaped` tells, from a block's old and new label, whether its output has both lost and gained fields.
+    `wrong` are the labels of the blocks that have had wrong data.
     """
     found = compare(old, new)
     renames = Renames(found)
@@ -67,8 +70,13 @@ def successors(old: Analysis, new: Analysis, is_reshaped: Callable[[str, str], b
     was = {block: old.by_label.get(old_labels.get(block.label, block.label)) for block in new.blocks}
     intents = {block: _own_intent(before, block, new_names) if before else Intent.SAME for block, before in was.items()}
     reshaped = {block for block, before in was.items() if before and is_reshaped(before.label, block.label)}
-    followed = _read_by({block for block, intent in intents.items() if intent}, reshaped, new)
-    followed = {block for block in followed if not intents[block]}
+    were_wrong = {block for block, before in was.items() if before and before.label in wrong}
+    touched = {
+        block
+        for block, before in was.items()
+        if intents[block] or (before and before.text("code") != block.text("code"))
+    }
+    followed = _read_by(touched, reshaped - touched, new)
     intents |= dict.fromkeys(followed, Intent.REDEFINED)
 
     other_defaults = {
@@ -86,6 +94,8 @@ def successors(old: Analysis, new: Analysis, is_reshaped: Callable[[str, str], b
             intents[block] = max(intents[block], Intent.EDITED)
         page_may_differ |= uses_page and intents[block] > Intent.SAME
     _pass_on(new, intents)
+    # A reader that was wrong too keeps its history, so it will show whether its edit has put the data right.
+    followed |= _read_by(touched & were_wrong, were_wrong - touched, new)
     intents |= dict.fromkeys(followed, Intent.FOLLOWED)
     return {before.label: Successor(block.label, intents[block]) for block, before in was.items() if before}
 

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from itertools import combinations
 
 from . import compare
 from .columns import AS, EMPTY, HEADING, SAME, TWICE, WORDS_FIRST
@@ -38,9 +39,16 @@ def identify(label: str, symptoms: Symptoms, known: dict[str, Symptoms]) -> str:
     for fault, earlier in known.items():
         shared = sum(not {*traits}.isdisjoint(earlier.get(name, ())) for name, traits in symptoms.items())
         fewer, more = sorted((len(symptoms), len(earlier)))
-        if shared > fewer / 2 and shared >= more / 3:
+        # Columns that change places beside a known fault are news, which its incident would hide if it is muted.
+        if shared > fewer / 2 and shared >= more / 3 and not _has_a_swap(symptoms, outside=earlier):
             return fault
     return hashlib.sha256(ascii([label, symptoms]).encode()).hexdigest()[:32]
+
+
+def _has_a_swap(symptoms: Symptoms, outside: Symptoms) -> bool:
+    """Tell whether two fields hold each other's values, of which `outside` has neither."""
+    others = {name: traits for name, traits in symptoms.items() if name not in outside}
+    return any(f"{SWAPPED} {a}" in others[b] and f"{SWAPPED} {b}" in others[a] for a, b in combinations(others, 2))
 
 
 def most_telling(deviations: Iterable[Deviation]) -> list[Deviation]:
