@@ -107,7 +107,7 @@ def test_a_write_that_the_inputs_skip_does_not_hold_however_open_the_path_is_aft
 
 
 FORM = {"headers": {"Content-Type": "application/x-www-form-urlencoded"}}
-PAGE = json.dumps({"status_code": 404, "response_headers": {"Content-Type": "text/html; charset=utf-8"}})
+PAGE = json.dumps({"status_code": 404, "headers": {"Content-Type": "text/html; charset=utf-8"}})
 
 
 @pytest.mark.parametrize(

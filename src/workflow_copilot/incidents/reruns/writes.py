@@ -130,7 +130,7 @@ def _seems_redirected(block: Block, reason: str, output: dict[str, Any]) -> bool
     Skyvern records only the last answer. Sites redirect after a write and APIs hardly do, so a form or a page tells.
     """
     is_form = bool(block.data.get("files")) or "form" in _content_type(block.data.get("headers"))
-    is_page = "html" in _content_type(output.get("response_headers"))
+    is_page = "html" in _content_type(output.get("headers"))
     return _follows_redirects(block) and (is_form or is_page or bool(_ANSWERS_A_GET.match(reason)))
 
 
