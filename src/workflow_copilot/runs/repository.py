@@ -58,7 +58,7 @@ async def find(resources: Resources, organization: Organization, run_id: str, *,
     """
     if not run_id or len(run_id) > MAX_ID_CHARS or not run_id.isprintable():
         raise invalid("run_id", f"must be 1 to {MAX_ID_CHARS} printable characters")
-    stored = await resources.database.read(runs.find, organization.name, run_id, whole=whole)
+    stored = await resources.database.read_committed(runs.find, organization.name, run_id, whole=whole)
     if stored is None and run_id in await resources.database.read_committed(
         runs.deleted_among, organization.name, [run_id]
     ):

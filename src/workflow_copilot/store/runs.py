@@ -171,12 +171,10 @@ async def deleted_among(tx: Tx, organization: str, run_ids: list[str]) -> set[st
 
 async def find(tx: Tx, organization: str, run_id: str, *, whole: bool) -> StoredRun | None:
     """Find a run, with its body if `whole`, and else with only its header."""
-    key = (organization, run_id)
-    row = await tx.one(f"SELECT {_COLUMNS} FROM {_WITH_STATUS} WHERE r.organization = $1 AND r.id = $2", *key)
-    if row is None:
-        return None
-    body = await tx.one("SELECT body FROM run_bodies WHERE organization = $1 AND run_id = $2", *key) if whole else None
-    return _stored(row, body["body"] if body else row["header"])
+    body = "(SELECT body FROM run_bodies WHERE organization = $1 AND run_id = $2)" if whole else "NULL"
+    sql = f"SELECT {_COLUMNS}, {body} AS body FROM {_WITH_STATUS} WHERE r.organization = $1 AND r.id = $2"
+    row = await tx.one(sql, organization, run_id)
+    return _stored(row, row["body"] or row["header"]) if row else None
 
 
 async def find_all(tx: Tx, organization: str, run_ids: list[str]) -> dict[str, Run]:
