@@ -60,7 +60,8 @@ async def group(tx: Tx, organization: str, header: Run, cause: Cause | None) -> 
     `find_cause`.
     """
     before, old_incident_id = await outcomes.remove_outcome(tx, organization, header.run_id) or (None, None)
-    outcome = RunOutcome(header.run_id, _end_time(header, before), header.workflow_version, header.engine_version)
+    end_time = runs.time_of(header) or (before.end_time if before else now_micros())
+    outcome = RunOutcome(header.run_id, end_time, header.workflow_version, header.engine_version)
     incident_id, is_due = None, False
     if cause:
         row = await _find_or_open(tx, organization, header, cause)
@@ -79,13 +80,6 @@ async def group(tx: Tx, organization: str, header: Run, cause: Cause | None) -> 
         await incidents.forget_failed_run(tx, organization, old_incident_id, header.run_id, Author())
         is_due = True
     return is_due
-
-
-def _end_time(header: Run, before: RunOutcome | None) -> int:
-    for field in ("end_time", "start_time"):
-        if header.HasField(field):
-            return int(getattr(header, field).ToMicroseconds())
-    return before.end_time if before else now_micros()
 
 
 async def _find_or_open(tx: Tx, organization: str, header: Run, cause: Cause) -> IncidentRow:

@@ -1,7 +1,7 @@
 """Compares a completed run with its baseline, and teaches the baseline, in the transaction that stores the run.
 
-That transaction holds the workflow's lock, so runs are judged one after another, on any number of replicas. It cannot
-wait for a worker. So when it needs one, to build a baseline or to word what is wrong, it is rolled back and run again.
+That transaction holds the workflow's lock, so runs are judged one after another, on any number of replicas. Building a
+baseline, and wording what is wrong, take a worker, and so raise NeedsWorker.
 """
 
 from collections.abc import Awaitable, Callable
@@ -16,7 +16,7 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.runs.anomalies import Baseline, Deviation, Profile, describe, fingerprint
 from workflow_copilot.runs.causes import Cause
 from workflow_copilot.runs.redaction import RunRedactor
-from workflow_copilot.store import Tx, run_data, workflows
+from workflow_copilot.store import Tx, run_data, runs, workflows
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.store.paging import LAST
 from workflow_copilot.store.run_data import BaselineRow
@@ -25,7 +25,7 @@ from workflow_copilot.workflow.text import WorkflowText, redactor_for
 from workflow_copilot.workflow.wording import quote
 
 _parsed: LRUCache[bytes, Baseline] = LRUCache(16)
-"""The latest baselines by their stored form, so that the next run need not parse its own. Its user takes one out."""
+"""The latest baselines by their stored form, which saves parsing. Observing changes one, so it is popped first."""
 
 
 class NeedsWorker(Exception):
@@ -77,7 +77,7 @@ class DataCheck:
 
     async def judge(self, tx: Tx) -> Cause | None:
         """Return what is wrong with the run's data, if anything. May raise NeedsWorker."""
-        workflow_id, time = self._run.workflow_id, self._end_time()
+        workflow_id, time = self._run.workflow_id, runs.time_of(self._run) or now_micros()
         stored = await run_data.find_baseline(tx, workflow_id, self._version)
         # A run that comes long after its time is compared with those before it, and not with what is usual now.
         is_late = (not stored or time < stored.last_time) and await run_data.is_mostly_after(tx, workflow_id, time)
@@ -119,10 +119,6 @@ class DataCheck:
             could_be_doubted = history.version_of(header) == self._version and not past.accepted
             if could_be_doubted and await run_data.set_anomalies(tx, self._organization, header.run_id, [anomaly]):
                 await grouping.group(tx, self._organization, header, cause)
-
-    def _end_time(self) -> int:
-        times = (getattr(self._run, name) for name in ("end_time", "start_time") if self._run.HasField(name))
-        return next((time.ToMicroseconds() for time in times), now_micros())
 
     async def _built_baseline(self, tx: Tx, by_time: int) -> BaselineRow:
         """Return the baseline that was built for this run, unless the history has changed since."""
