@@ -12,14 +12,14 @@ from itertools import pairwise
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.incidents import fixes, places
 from workflow_copilot.resources import Resources
-from workflow_copilot.store import Tx, incidents, jobs, organizations, reviews, runs, workflows
+from workflow_copilot.store import Tx, incidents, jobs, organizations, reviews, run_data, runs, workflows
 from workflow_copilot.store.database import is_outage
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.incidents import MUTED, OPEN, RESOLVED, IncidentRow
 from workflow_copilot.store.outcomes import RunOutcome, is_later
 from workflow_copilot.store.reviews import Version
 from workflow_copilot.telemetry import log
-from workflow_copilot.v1.activity_pb2 import FixState, RunVersion
+from workflow_copilot.v1.activity_pb2 import FixState, IncidentKind, RunVersion
 from workflow_copilot.v1.proposal_pb2 import ProposalState
 from workflow_copilot.workers.pool import CapExceeded
 from workflow_copilot.workflow import WorkflowText
@@ -107,7 +107,16 @@ class _Review:
         if not (failed and all(texts)):
             return [False] * len(texts)
         given = [self._text(text) for text in texts if text]
-        return await self.resources.workers.run(places.are_same, given, failed, self.row.incident.failed_block_label)
+        return await self.resources.workers.run(places.are_same, given, failed, await self._last_wrong_block())
+
+    async def _last_wrong_block(self) -> str:
+        """Name the block that failed, or the last that passed wrong data on, since any up to that may hold the fix."""
+        incident = self.row.incident
+        if incident.kind != IncidentKind.INCIDENT_KIND_WRONG_DATA or not self.failures:
+            return incident.failed_block_label
+        read, latest = self.resources.database.read, self.failures[0].run_id
+        anomalies = await read(run_data.anomalies_of, self.row.organization, latest)
+        return anomalies[-1].block_label if anomalies else incident.failed_block_label
 
     async def _find_rollback(self, verdict: _Verdict) -> None:
         """Find the last release that went from a text that has not failed to one that has."""

@@ -201,6 +201,8 @@ async def test_a_fix_in_the_reader_of_moved_columns_is_judged_by_the_readers_dat
     for _ in range(2):
         assert bool((await reads(swapped, usual if is_fixed else swapped, 2)).anomalies) != is_fixed
     assert {one.state for one in await ledger.incidents()} == {RESOLVED if is_fixed else OPEN}
+    await edit(ledger, SHAPING)
+    assert {one.state for one in await ledger.incidents()} == {OPEN}
 
 
 async def test_a_swap_beside_a_known_fault_is_another_incident(service):
