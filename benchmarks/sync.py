@@ -112,7 +112,8 @@ async def _first_sync(rig: Rig, kind: str, workflows: int, runs: int) -> _Measur
 
 async def data_checks(rig: Rig) -> AsyncIterator[Finding]:
     """Time and CPU to sync a run, beside that with no check of its data, and after a long history beside a short one"""
-    runs, history = max(rig.size.synced_runs // 100, 12), rig.size.synced_runs // 2
+    runs = max(rig.size.synced_runs // 100, 12)
+    history = max(rig.size.synced_runs * 3 // 10, runs)
     for kind in rig.databases:
         async with (
             _connected(rig, kind, UNCHECKED) as unchecked,
