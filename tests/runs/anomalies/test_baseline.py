@@ -226,6 +226,11 @@ def test_a_slow_weekend_may_be_empty(flow: Workflow) -> None:
     flow.is_quiet_on(len(sizes), lambda at: flow.rows(sizes[at]))
 
 
+def test_a_count_of_the_rows_may_leap_with_them(flow: Workflow) -> None:
+    sizes = [5, 8, 6] * 8 + [250] * 3
+    flow.is_quiet_on(len(sizes), lambda at: completed([block("read", {"rows": flow.rows(sizes[at]), "n": sizes[at]})]))
+
+
 def test_a_search_may_find_nothing_once_but_not_each_time(flow: Workflow) -> None:
     sizes = [25, 25, 8, 25, 25, 25] * 5 + [0, 25]
     flow.is_quiet_on(len(sizes), lambda at: table(flow.rows(sizes[at]), query=at))

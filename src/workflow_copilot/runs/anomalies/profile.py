@@ -66,7 +66,10 @@ def profile_of(run: Run, fell_back: Collection[str] = (), parse: Parser = parse)
         for column in block.columns.values():
             if column.rows and column.rows > 1 and (column.rows in asked or f"{column.rows:g}" in asked):
                 column.traits[ASKED] = 1
+        lengths = [[column.rows] for column in block.columns.values() if column.rows and column.rows > 1]
         for one in fields:
+            if one.reading.values in lengths:  # It counts the rows of a list, and may swing as they do.
+                one.reading.column.scale = None
             if one.key == "checksum":  # Its looks mean nothing. Only whether it repeats does.
                 column, (value, *others) = one.reading.column, one.reading.values
                 column.traits = {name: column.traits[name] for name in {columns.SAME, columns.TWICE} & {*column.traits}}
