@@ -21,16 +21,21 @@ _PREPARING_TYPES = ("goto_url", "wait", "for_loop", "while_loop")
 
 def code_that_fell_back(run: Run) -> list[BlockRun]:
     """List the first such execution of each code block, in the order in which they ran."""
-    found: dict[str, BlockRun] = {}
+    return [code for code, *_ in detours(run)]
+
+
+def detours(run: Run) -> list[list[BlockRun]]:
+    """List the same executions, each followed by the conditional that read it and the blocks that did its work."""
+    found: dict[str, list[BlockRun]] = {}
     for index, block in enumerate(run.blocks if run.status == _COMPLETED else ()):
         is_new_failure = block.block_type == "code" and block.status in _FAILURES and block.label not in found
-        if is_new_failure and _fell_back(run, block, run.blocks[index + 1 : index + 1 + LOOKED_AHEAD]):
-            found[block.label] = block
+        if is_new_failure and (rest := _fallback(run, block, run.blocks[index + 1 : index + 1 + LOOKED_AHEAD])):
+            found[block.label] = [block, *rest]
     return list(found.values())
 
 
-def _fell_back(run: Run, code: BlockRun, later: Sequence[BlockRun]) -> bool:
-    """Whether a conditional read the code's result, and led to model-driven blocks that all completed."""
+def _fallback(run: Run, code: BlockRun, later: Sequence[BlockRun]) -> list[BlockRun]:
+    """Find a conditional that read the code's result, and the model-driven blocks it led to, if they all completed."""
     later = [one for one in takewhile(lambda one: one.label != code.label, later) if one.status != _SKIPPED]
     name = re.compile(rf"\b{re.escape(code.label)}(_output)?\b")
     for position, block in enumerate(later):
@@ -44,8 +49,8 @@ def _fell_back(run: Run, code: BlockRun, later: Sequence[BlockRun]) -> bool:
                 # Skyvern's own record nests a branch in its conditional, but a client's need not.
                 branch = [one for one in following if one.block_type not in _PREPARING_TYPES][:1]
             if by_model := [one for one in branch if one.block_type in MODEL_DRIVEN_TYPES]:
-                return all(one.status == _COMPLETED for one in by_model)
-    return False
+                return [block, *by_model] if all(one.status == _COMPLETED for one in by_model) else []
+    return []
 
 
 def _expressions(conditional: BlockRun) -> str:

@@ -155,14 +155,6 @@ def test_a_failure_is_wrong_only_if_it_is_new(flow: Workflow) -> None:
     assert (found.block_label, found.kind) == ("post", AnomalyKind.ANOMALY_KIND_IGNORED_FAILURE)
 
 
-def test_a_fallback_and_what_follows_it_are_not_judged(flow: Workflow) -> None:
-    flow.is_quiet_on(20, lambda _: completed([block("fast", flow.rows()), block("use", flow.row())]))
-    run = completed([block("fast", None, status=FAILED), task("slow", flow.rows()), block("use", {"other": 1})])
-
-    assert [flow.observe(run, ("fast",)) for _ in range(3)] == [[], [], []]
-    assert flow.observe(run)
-
-
 def test_a_loop_with_no_passes(flow: Workflow) -> None:
     flow.is_quiet_on(20, lambda _: completed(in_a_loop(flow.rows())))
 

@@ -204,6 +204,8 @@ class Baseline(Stored):
         *,
         is_new_layout: bool = False,
     ) -> None:
+        if run.after_fallback:
+            return
         fields = block.fields
         telling = [one for one in settings if len(self.settings.get(one.rpartition("=")[0], ())) < MAX_VALUES]
         for name, column in reversed(_with_missing(block, run).items()):  # A field comes before its parent.
@@ -274,6 +276,12 @@ def _deviations(block: _Block, run: BlockProfile, settings: list[str]) -> list[D
                 found.append(Deviation(compare.REPEATED_VALUE, name, SAME_FILE, 0, 0.005 / usual.runs, True))
     swaps.corroborate(found, block.fields)
     strong = (one for one in found if not one.is_weak or one.key in block.doubts)
+    if run.after_fallback:
+        strong = (
+            one
+            for one in strong
+            if not compare.is_a_models_way(one, block.fields[one.field_id], is_missing=one.field_id not in run.columns)
+        )
     return [*strong, *swaps.swapped(run.columns, block.fields, found)]
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from workflow_copilot.v1.activity_pb2 import AnomalyKind
 
 from .columns import AS, ASKED, COPY, EMPTY, FAILED, HEADING, IS, PLACEHOLDER, SAME, TWICE, WORDS_FIRST, Column
-from .forms import CODE, DATE, NUMBER, NUMERAL, RIVALS, TEXT, WORDS_AND_DIGITS
+from .forms import CODE, DATE, FLAG, NUMBER, NUMERAL, RIVALS, TEXT, WORDS_AND_DIGITS
 from .usual import FILLED, Usual, among
 
 MIN_RUNS = 10
@@ -251,6 +251,22 @@ def may_follow_inputs(deviation: Deviation, usual: Usual) -> bool:
     if deviation.kind == OTHER_FORMAT and deviation.trait.startswith(IS):
         return deviation.trait != IS + TEXT or usual.family not in (DATE, NUMBER, NUMERAL)
     return deviation.kind in (TOO_FEW_ROWS, OTHER_FORMAT, EMPTY_FIELD)
+
+
+def is_a_models_way(deviation: Deviation, usual: Usual, *, is_missing: bool) -> bool:
+    """Tell whether a deviation may only show that a model wrote the same data as code usually does."""
+    trait = deviation.trait
+    if deviation.kind == OTHER_FORMAT and trait.startswith(IS):
+        families = {trait.removeprefix(IS), usual.family}
+        return families <= {NUMBER, NUMERAL} or FLAG in families
+    if deviation.kind == OTHER_FORMAT:
+        return trait not in (LARGER, SMALLER)
+    if deviation.kind == EMPTY_FIELD and is_missing:  # Code may add fields. If one is needed, its reader shows that.
+        return True
+    if deviation.kind == EMPTY_FIELD or trait == PLACEHOLDER:  # Each has its own way to say that there is no value.
+        share = usual.share(PLACEHOLDER if trait == EMPTY else EMPTY)
+        return share > 0 and deviation.count / deviation.among <= share + 0.5
+    return trait == SAME_FILE  # The path differs, which would be taken for other inputs.
 
 
 def rows_of(column: Column, usual: Usual) -> float | None:

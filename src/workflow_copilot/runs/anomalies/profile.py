@@ -3,9 +3,10 @@
 import json
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import islice, takewhile
+from itertools import dropwhile, islice
 from typing import Any
 
+from workflow_copilot.runs.fallbacks import detours
 from workflow_copilot.runs.shapes import Parser
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run, RunStatus
 from workflow_copilot.workflow.format.schema import LOOP_TYPES
@@ -35,6 +36,8 @@ class BlockProfile:
     columns: dict[str, Column] = field(default_factory=dict)
     branch: int | None = None
     """The branch that a conditional took, if it ran once."""
+    after_fallback: bool = False
+    """Whether its data may come from a model in place of code. It is then judged, but not learned."""
 
 
 @dataclass
@@ -45,10 +48,6 @@ class Profile(Stored):
     """By label, in the order in which they first ran."""
     inputs: dict[str, int] = field(default_factory=dict)
     """One of 1,024 buckets for each input that may decide what the data is like, by a hash of its name."""
-
-    def with_fallbacks(self, labels: Collection[str]) -> "Profile":
-        """Leave out the blocks that fell back and all later ones, since a fallback gives its data in its own way."""
-        return Profile(dict(takewhile(lambda block: block[0] not in labels, self.blocks.items())), self.inputs)
 
     def renamed(self, labels: Mapping[str, str]) -> "Profile":
         """Keep only the blocks that `labels` names, under the labels that it gives."""
@@ -79,7 +78,18 @@ def profile_of(run: Run, fell_back: Collection[str] = (), parse: Parser = parse)
             output = parse(executions[0].output)
             index = output.get("branch_index") if isinstance(output, dict) else None
             block.branch = index % 256 if isinstance(index, int) else None
-    return profile.with_fallbacks(fell_back)
+    if fell_back:
+        _leave_out_detours(profile, run)
+    return profile
+
+
+def _leave_out_detours(profile: Profile, run: Run) -> None:
+    """Keep the blocks that any run has. The conditional goes too, since a rare branch would excuse an empty table."""
+    labels = {block.label[:LABEL_CHARS] for detour in detours(run) for block in detour}
+    for label in list(dropwhile(lambda label: label not in labels, profile.blocks)):
+        profile.blocks[label].after_fallback = True
+        if label in labels:
+            del profile.blocks[label]
 
 
 def read_blocks(
