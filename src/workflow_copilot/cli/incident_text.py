@@ -80,7 +80,7 @@ def _next_step(incident: pb.Incident, proposal: Proposal | None) -> str:
         accept = f"workflow-copilot incidents --accept-data {incident.incident_id}"
         fix = "" if proposal or incident.state == pb.INCIDENT_STATE_RESOLVED else ", and fix the workflow"
         return f"Check what was done with that data{fix}. If the data is right: {accept}"
-    return "" if proposal else incident.explanation.next_step
+    return "" if proposal or incident.state == pb.INCIDENT_STATE_RESOLVED else incident.explanation.next_step
 
 
 def _changes(incident: pb.Incident) -> Iterator[str]:

@@ -42,15 +42,21 @@ def describe(rerun: pb.Rerun) -> Iterator[str]:
     if rerun.state == pb.RERUN_STATE_STARTED_BEFORE and rerun.result in _RESULTS:
         state += f", {_RESULTS[rerun.result]}"
     yield f"{one_line(rerun.run_id, LINE_CHARS)}  {one_line(state, LINE_CHARS)}"
+    effects = [effect for effect in rerun.effects if not _is_told_by_a_hold(effect, rerun)]
     details = [
         ("Inputs:", "" if rerun.inputs_json == "{}" else rerun.inputs_json),
         ("Rerun of:", ", ".join(rerun.earlier_run_ids)),
-        *(("May have:" if effect.uncertain else "Had done:", _effect(effect)) for effect in rerun.effects),
+        *(("May have:" if effect.uncertain else "Had done:", _effect(effect)) for effect in effects),
         *(("Held:" if rerun.held else "Despite:", hold.description) for hold in rerun.holds),
         ("Problem:", rerun.problem),
         ("More:", f"see --dry-run --run {rerun.run_id}" if rerun.shortened else ""),
     ]
     yield from (f"  {title:10}{one_line(text, LINE_CHARS)}" for title, text in details if text)
+
+
+def _is_told_by_a_hold(effect: pb.RunEffect, rerun: pb.Rerun) -> bool:
+    holds = (hold for hold in rerun.holds if hold.block_label == effect.block_label)
+    return effect.repeated and any(effect.description in hold.description for hold in holds)
 
 
 def _effect(effect: pb.RunEffect) -> str:

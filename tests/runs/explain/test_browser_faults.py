@@ -115,3 +115,10 @@ async def test_a_fallback_after_a_crash_starts_no_fix(service, error, wants_a_fi
     code = ran("go", "failed", block_type="code", failure_reason=error)
     await history.record(code, ran("check", block_type="conditional"), ran("agent", block_type="navigation"), version=1)
     assert ((await explained(history)).fix_state == pb.FIX_STATE_QUEUED) == wants_a_fix
+
+
+async def test_a_crash_that_only_its_block_reports_is_explained_by_the_rule(service, model):
+    run = run_of(ran("read", "failed", failure_reason=f"{IN_CODE}Error: Page.goto: Page crashed"), error="")
+    stored = (await service.activity.RecordRun(pb.RecordRunRequest(run=run))).run
+    answer = await service.activity.GenerateActivityStatus(pb.GenerateActivityStatusRequest(run_id=stored.run_id))
+    assert answer.activity_status.rule == "browser-lost" and not model.requests

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstra
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from workflow_copilot.runs.explain.status import Category, Sentences, category_number, new_status
-from workflow_copilot.runs.record import HEADER_ERROR_CHARS, status_name
+from workflow_copilot.runs.record import HEADER_ERROR_CHARS, failed_block, status_name
 from workflow_copilot.settings import SettingsError, read_setting_file
 from workflow_copilot.text import clip, without_pydantic_prefix
 from workflow_copilot.v1.activity_pb2 import ActivitySource, ActivityStatus, Run
@@ -92,12 +92,13 @@ class Rules:
             raise SettingsError(f"--activity-rules-file {operators_file}: {_in_one_line(error)}") from None
 
     def match(self, run: Run) -> Rule | None:
-        """Find the first rule that matches a run's header. Within a file, error codes count before patterns."""
+        """Find the first rule that matches a run. Within a file, error codes count before patterns."""
         return next(self._matches(run), None)
 
     def _matches(self, run: Run) -> Iterator[Rule]:
         codes = {code.upper() for code in run.error_codes}
-        error = clip(run.error, HEADER_ERROR_CHARS).strip()
+        block = None if run.error else failed_block(run)  # A client may give the reason only there.
+        error = clip(block.failure_reason if block else run.error, HEADER_ERROR_CHARS).strip()
         for file in self._files:
             rules = [(rule, test) for rule, test in file if rule.covers(run)]
             yield from (rule for rule, _ in rules if not rule.codes and not rule.patterns)
