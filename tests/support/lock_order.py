@@ -26,6 +26,8 @@ ORDER = [
 LOCKING = re.compile(
     r"(?s)(?:UPDATE|DELETE FROM|INSERT INTO(?=.*DO UPDATE)|.*?FROM(?=.*\{(?:lock|share|skip_locked)\})) (\w+)"
 )
+PLAIN_SUBQUERY = re.compile(r"\(SELECT [^(){]*\)")
+"""It locks nothing, so its table must not be taken for the one that its statement locks."""
 
 
 class WatchedTx:
@@ -46,7 +48,7 @@ class WatchedTx:
         return call
 
     def _note(self, sql):
-        if not (found := LOCKING.match(sql)):
+        if not (found := LOCKING.match(PLAIN_SUBQUERY.sub("", sql))):
             if "ON CONFLICT" not in sql:  # Nobody else can have locked a row that is new.
                 self._inserted.update(re.findall(r"^INSERT INTO (\w+)", sql))
             return

@@ -72,7 +72,7 @@ async def group(tx: Tx, organization: str, header: Run, cause: Cause | None) -> 
         if cause.kind == IncidentKind.INCIDENT_KIND_FELL_BACK:
             is_due |= await _note_good_run(tx, header.workflow_id, outcome, incident_id)
         elif before and old_incident_id != incident_id:
-            is_due |= await _doubt_what_it_resolved(tx, organization, header)
+            is_due |= await doubt_what_it_resolved(tx, organization, header)
     elif has_data(header):
         await outcomes.add_outcome(tx, organization, header.workflow_id, None, outcome)
         is_due = await _note_good_run(tx, header.workflow_id, outcome)
@@ -124,7 +124,7 @@ async def _is_more_of_the_same(tx: Tx, incident: Incident, failure: RunOutcome) 
     )
 
 
-async def _doubt_what_it_resolved(tx: Tx, organization: str, run: Run) -> bool:
+async def doubt_what_it_resolved(tx: Tx, organization: str, run: Run) -> bool:
     """Ask for a review of what a run resolved while it was taken for good. Returns whether there is any."""
     incident_ids = await reviews.resolved_by(tx, run.workflow_id, run.run_id)
     for incident_id in incident_ids:

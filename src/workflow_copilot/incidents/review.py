@@ -11,6 +11,7 @@ from itertools import pairwise
 
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.incidents import fixes, places
+from workflow_copilot.incidents.data_checks import backlog
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, incidents, jobs, organizations, reviews, run_data, runs, workflows
 from workflow_copilot.store.database import is_outage
@@ -45,6 +46,7 @@ async def review_due(resources: Resources, organization: str | None = None) -> N
     try:
         due = await resources.database.read_committed(reviews.list_due, organization)
         for name, workflow_id in due:
+            await backlog.judge(resources, name, workflow_id)
             incident_ids = await resources.database.write(reviews.incidents_due, workflow_id)
             releases = await resources.database.read(reviews.latest_releases, name, workflow_id)
             for incident_id in incident_ids:

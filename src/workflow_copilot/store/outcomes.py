@@ -8,6 +8,9 @@ from dataclasses import dataclass
 from workflow_copilot.store.database import Row, Tx
 from workflow_copilot.v1.activity_pb2 import RunVersion
 
+UNDOUBTED = "NOT EXISTS (SELECT 1 FROM run_data WHERE organization = o.organization AND run_id = o.run_id AND doubted)"
+"""A condition on the outcome `o`. A run whose data was doubted is in no incident, but is no evidence of health."""
+
 
 @dataclass(frozen=True)
 class RunOutcome:
@@ -87,14 +90,14 @@ async def count_failures(tx: Tx, incident_id: str) -> tuple[int, int]:
 
 async def last_success(tx: Tx, workflow_id: str, by_time: int) -> RunOutcome | None:
     """Return the workflow's last good run that ended by that time."""
-    sql = """SELECT * FROM run_outcomes WHERE workflow_id = $1 AND incident_id IS NULL AND end_time <= $2
-             ORDER BY end_time DESC LIMIT 1"""
+    sql = f"""SELECT * FROM run_outcomes o WHERE workflow_id = $1 AND incident_id IS NULL AND end_time <= $2
+              AND {UNDOUBTED} ORDER BY end_time DESC LIMIT 1"""
     row = await tx.one(sql, workflow_id, by_time)
     return outcome_of(row) if row else None
 
 
 async def latest_run_ids(tx: Tx, workflow_id: str, limit: int, *, only_good: bool = False) -> list[str]:
     """List the ids of a workflow's latest real runs, newest first."""
-    sql = f"""SELECT run_id FROM run_outcomes WHERE workflow_id = $1 {"AND incident_id IS NULL" * only_good}
-              ORDER BY end_time DESC LIMIT $2"""
+    good = f"AND incident_id IS NULL AND {UNDOUBTED}" if only_good else ""
+    sql = f"SELECT run_id FROM run_outcomes o WHERE workflow_id = $1 {good} ORDER BY end_time DESC LIMIT $2"
     return [row["run_id"] for row in await tx.all(sql, workflow_id, limit)]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from workflow_copilot.store import leases, proposals, runs, workflows
 from workflow_copilot.store.database import Tx, now_micros
-from workflow_copilot.store.outcomes import RunOutcome, outcome_of
+from workflow_copilot.store.outcomes import UNDOUBTED, RunOutcome, outcome_of
 from workflow_copilot.v1.activity_pb2 import Incident, IncidentKind, RunVersion
 from workflow_copilot.v1.proposal_pb2 import Proposal
 
@@ -22,9 +22,10 @@ class Version:
 
 
 async def list_due(tx: Tx, organization: str | None) -> list[tuple[str, str]]:
-    """List the organization and id of each workflow that has an incident to review. None means all organizations."""
+    """List the organization and id of each workflow with an incident or a backlog to review. None means all."""
     mine = f"organization = coalesce($1, organization) AND {leases.UP_TO_DATE}"
     sql = f"""SELECT organization, id FROM workflows WHERE has_new_text AND {mine}
+              UNION SELECT organization, id FROM workflows WHERE backlog > 0 AND {mine}
               UNION SELECT organization, workflow_id FROM incidents WHERE review_due > 0 AND {mine}"""
     return [(row["organization"], row["id"]) for row in await tx.all(sql, organization)]
 
@@ -86,14 +87,15 @@ async def good_runs_after(tx: Tx, incident: Incident) -> list[RunOutcome]:
     ]
     # This is `outcomes.is_later`. No version is later than one that is not known.
     failed, never = incident.failed_version, 2**32
-    sql = """SELECT * FROM (
+    sql = f"""SELECT * FROM (
                  SELECT o.*, row_number() OVER (
                      PARTITION BY o.version, o.engine_version, r.path_hash ORDER BY o.end_time DESC, o.run_id
                  ) AS n
                  FROM (SELECT * FROM run_outcomes WHERE workflow_id = $1 AND incident_id IS NULL
-                       UNION ALL SELECT * FROM run_outcomes WHERE incident_id IS NOT NULL AND incident_id {in $2}) AS o
+                       UNION ALL
+                       SELECT * FROM run_outcomes WHERE incident_id IS NOT NULL AND incident_id {{in $2}}) AS o
                  JOIN runs r ON r.organization = o.organization AND r.id = o.run_id
-                 WHERE o.engine_version > $3 OR (o.version > $4 AND (o.engine_version = 0 OR $5))
+                 WHERE (o.engine_version > $3 OR (o.version > $4 AND (o.engine_version = 0 OR $5))) AND {UNDOUBTED}
              ) AS ranked WHERE n = 1 ORDER BY engine_version DESC, version DESC, end_time DESC LIMIT $6"""
     bars = (failed.engine_version or never, failed.workflow_version or never, not failed.engine_version)
     return [outcome_of(row) for row in await tx.all(sql, incident.workflow_id, fell_back, *bars, GOOD_RUNS)]
@@ -106,7 +108,7 @@ async def has_twin(tx: Tx, organization: str, run_id: str, incident_id: str | No
               JOIN run_outcomes o ON o.workflow_id = own.workflow_id AND o.run_id != own.run_id
                                  AND o.engine_version = own.engine_version AND o.version = own.version
               JOIN runs r ON r.organization = o.organization AND r.id = o.run_id AND r.path_hash = own_run.path_hash
-              WHERE own.organization = $1 AND own.run_id = $2 AND o.end_time > $3
+              WHERE own.organization = $1 AND own.run_id = $2 AND o.end_time > $3 AND {UNDOUBTED}
                 AND o.incident_id {"= own.incident_id" if incident_id else "IS NULL"} LIMIT 1"""
     return await tx.one(sql, organization, run_id, after) is not None
 

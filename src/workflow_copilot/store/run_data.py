@@ -16,6 +16,16 @@ _THIS_RUN = "organization = $1 AND run_id = $2"
 
 
 @dataclass(frozen=True)
+class Standing:
+    """How far a run with no anomalies can be relied on."""
+
+    accepted: bool = False
+    """Its data is unlike the earlier runs', and that is meant."""
+    doubted: bool = False
+    lacked_history: bool = False
+
+
+@dataclass(frozen=True)
 class PastRun:
     """A run in a workflow's history."""
 
@@ -23,7 +33,7 @@ class PastRun:
     """It has the run's anomalies."""
     content_hash: str
     end_time: int
-    accepted: bool
+    standing: Standing
     profile: bytes | None = field(compare=False)
     """It is None for a run that was stored before there were profiles."""
 
@@ -41,12 +51,27 @@ class BaselineRow:
 
 
 async def add(
-    tx: Tx, organization: str, run_id: str, anomalies: Sequence[Anomaly], profile: bytes | None, accepted: bool
+    tx: Tx, organization: str, run_id: str, anomalies: Sequence[Anomaly], profile: bytes | None, standing: Standing
 ) -> None:
     """Store what is known of a run's data, after its outcome."""
-    sql = f"""INSERT INTO run_data (organization, run_id, workflow_id, end_time, profile, anomalies, accepted)
-              SELECT organization, run_id, workflow_id, end_time, $3, $4, $5 FROM run_outcomes WHERE {_THIS_RUN}"""
-    await tx.run(sql, organization, run_id, profile, Run(anomalies=anomalies).SerializeToString() or None, accepted)
+    sql = f"""INSERT INTO run_data
+                  (organization, run_id, workflow_id, end_time, profile, anomalies, accepted, doubted, lacked_history)
+              SELECT organization, run_id, workflow_id, end_time, $3, $4, $5, $6, $7
+              FROM run_outcomes WHERE {_THIS_RUN}"""
+    packed = Run(anomalies=anomalies).SerializeToString() or None
+    flags = (standing.accepted, standing.doubted, standing.lacked_history)
+    await tx.run(sql, organization, run_id, profile, packed, *flags)
+
+
+async def set_standing(tx: Tx, organization: str, past: PastRun, standing: Standing) -> bool:
+    """Lock a run that was taken for good, and give it another standing. Returns False if it has changed meanwhile."""
+    key = (organization, past.header.run_id)
+    sql = "SELECT 1 FROM runs WHERE organization = $1 AND id = $2 AND content_hash = $3 {lock}"
+    if not await tx.one(sql, *key, past.content_hash):
+        return False
+    sql = f"""UPDATE run_data SET accepted = $3, doubted = $4
+              WHERE {_THIS_RUN} AND anomalies IS NULL AND NOT accepted RETURNING 1"""
+    return await tx.one(sql, *key, standing.accepted, standing.doubted) is not None
 
 
 async def set_profiles(tx: Tx, organization: str, by_run_id: Mapping[str, bytes]) -> None:
@@ -81,8 +106,8 @@ async def history(tx: Tx, workflow_id: str, by_time: int, but_run_id: str) -> li
         for row in await tx.all(sql, workflow_id, by_time, but_run_id, limit):
             header = Run.FromString(row["header"] + (row["anomalies"] or b""))
             header.workflow_id = workflow_id  # It may have been linked since the run was stored.
-            past = PastRun(header, row["content_hash"], row["end_time"], bool(row["accepted"]), row["profile"])
-            found[row["run_id"]] = past
+            standing = Standing(bool(row["accepted"]), bool(row["doubted"]), bool(row["lacked_history"]))
+            found[row["run_id"]] = PastRun(header, row["content_hash"], row["end_time"], standing, row["profile"])
     return sorted(found.values(), key=lambda past: (past.end_time, past.header.run_id))
 
 
@@ -101,7 +126,7 @@ async def accept(tx: Tx, workflow_id: str, incident_id: str) -> None:
 
     They become good runs, except those that fell back. Those are left with no outcome, as a cancelled run is.
     """
-    sql = """UPDATE run_data SET anomalies = NULL, accepted = TRUE
+    sql = """UPDATE run_data SET anomalies = NULL, accepted = TRUE, doubted = FALSE
              WHERE (organization, run_id) IN (SELECT organization, run_id FROM run_outcomes WHERE incident_id = $1)"""
     await tx.run(sql, incident_id)
     sql = """DELETE FROM run_outcomes WHERE incident_id = $1
@@ -115,6 +140,28 @@ async def forget(tx: Tx, organization: str, run_id: str) -> None:
     """Erase what is known of a run's data, and the baselines that may have learned from it."""
     if row := await tx.one(f"DELETE FROM run_data WHERE {_THIS_RUN} RETURNING workflow_id", organization, run_id):
         await delete_baselines(tx, row["workflow_id"])
+
+
+# Backlogs. See `incidents.data_checks.backlog`.
+
+
+async def note_backlog(tx: Tx, workflow_id: str, time: int) -> None:
+    """Count a run that ended at that time, if it adds to the history of one of the latest runs that lacked any."""
+    latest = "FROM run_data WHERE workflow_id = $1 AND anomalies IS NULL AND end_time > $2 ORDER BY end_time DESC"
+    sql = f"""UPDATE workflows SET backlog = backlog + 1 WHERE id = $1
+              AND EXISTS (SELECT 1 FROM (SELECT lacked_history {latest} LIMIT $3) later WHERE lacked_history)
+              AND NOT EXISTS (SELECT 1 {latest} LIMIT 1 OFFSET $4)"""
+    await tx.run(sql, workflow_id, time, RIGHT_RUNS, 2 * RIGHT_RUNS)
+
+
+async def count_backlog(tx: Tx, workflow_id: str) -> int:
+    row = await tx.one("SELECT backlog FROM workflows WHERE id = $1", workflow_id)
+    return int(row["backlog"]) if row else 0
+
+
+async def clear_backlog(tx: Tx, workflow_id: str, count: int) -> None:
+    """Note that a backlog has been judged, unless it has grown meanwhile."""
+    await tx.run("UPDATE workflows SET backlog = 0 WHERE id = $1 AND backlog = $2", workflow_id, count)
 
 
 # Baselines. A caller that adds or updates one holds the workflow's lock.

@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from tests.support.history import OPEN, edit
 from tests.support.ledger import TEXT, USUAL_RUNS, Ledger, emptied, invoices, redated, swapped, undated, usual
 from tests.support.lock_order import out_of_order, watch_locks
 from tests.support.runs import ran
@@ -219,3 +220,22 @@ async def test_costs_take_a_run_with_wrong_data_for_neither_failed_nor_typical(s
     report = (await service.activity.GetCosts(pb.GetCostsRequest(workflow_id=ledger.workflow_id))).report
     assert (report.run_count, report.failed_run_count) == (USUAL_RUNS + 1, 0)
     assert [block.share_of_runs for block in report.blocks] == [1, 0]
+
+
+async def test_a_doubted_run_is_not_the_last_good_run_and_resolves_nothing(either_service):
+    ledger = await Ledger.of(either_service, TEXT)
+
+    async def reads(change, version=1):
+        return await ledger.reads(lambda rows: change(rows[:1]), version=version)
+
+    for _ in range(30):
+        await reads(usual)
+    assert not (await reads(undated)).anomalies
+    await reads(swapped)
+    assert (await ledger.incident()).last_good_run_id == "read-30"
+
+    await edit(ledger, TEXT.replace("table#open", "table.open"))
+    assert not (await reads(lambda rows: [rows[0] | {"order": ""}], version=2)).anomalies
+    assert (await ledger.incident()).state == OPEN
+    good = await reads(usual, version=2)
+    assert (await ledger.incident()).resolving_run_id == good.run_id

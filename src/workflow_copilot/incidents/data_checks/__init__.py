@@ -5,6 +5,7 @@ changes the past, such as an erased run or a person who accepts new data, just d
 
 - `judging` compares a run with the baseline and teaches it, in the transaction that stores the run.
 - `history` builds a missing baseline from the latest profiles, and `versions` says which of them still apply.
+- `backlog` judges the runs that came before their history did.
 - `rules` checks the run against the workflow's own `always` rules.
 - `accepting` is what happens when a person says that the new data is right.
 """

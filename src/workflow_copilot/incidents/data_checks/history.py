@@ -167,7 +167,7 @@ def _replay(history: Sequence[tuple[PastRun, Profile]]) -> Baseline:
     accepted_early: list[Profile] = []
     unreported: list[Profile] = []
     for run, profile in history:
-        if run.accepted:
+        if run.standing.accepted:
             if baseline.runs < RIGHT_RUNS // 2:  # Against so few runs, what was odd about it may not show.
                 accepted_early.append(profile)
             baseline.accept(profile)

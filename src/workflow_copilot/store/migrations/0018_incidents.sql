@@ -7,6 +7,8 @@ CREATE TABLE run_data (
     profile BYTEA,  -- The statistics of its outputs. NULL for an older run, until a baseline first needs them.
     anomalies BYTEA,  -- A Run with only its anomalies. NULL if its data is right.
     accepted BOOLEAN NOT NULL,  -- Its data is unlike the earlier runs', and that is meant.
+    doubted BOOLEAN NOT NULL DEFAULT FALSE,  -- Its data was somewhat odd: too little to report, too much to rely on.
+    lacked_history BOOLEAN NOT NULL DEFAULT FALSE,  -- Too few earlier runs were stored when it arrived.
     PRIMARY KEY (organization, run_id),
     FOREIGN KEY (organization, run_id) REFERENCES runs ON DELETE CASCADE
 );
@@ -26,6 +28,10 @@ CREATE TABLE baselines (
     body BYTEA NOT NULL,
     PRIMARY KEY (workflow_id, version)
 );
+
+-- How many runs have arrived after later ones that lacked history, since those were last judged.
+ALTER TABLE workflows ADD COLUMN backlog BIGINT NOT NULL DEFAULT 0;
+CREATE INDEX workflows_with_backlog ON workflows (organization) WHERE backlog > 0;
 
 -- Whether the cases may have `always` rules. A run that arrives reads the cases only if so.
 ALTER TABLE workflow_cases ADD COLUMN has_rules BOOLEAN NOT NULL DEFAULT FALSE;
