@@ -12,6 +12,7 @@ from tests.support.runs import ran
 from tests.support.skyvern import Reading, ago, entry
 from workflow_copilot.runs import repository
 from workflow_copilot.runs.anomalies import Baseline
+from workflow_copilot.runs.anomalies.baseline import RUNS_BETWEEN
 from workflow_copilot.store import organizations, runs, statuses
 from workflow_copilot.store.paging import LAST
 from workflow_copilot.v1 import activity_pb2 as pb
@@ -239,3 +240,34 @@ async def test_a_doubted_run_is_not_the_last_good_run_and_resolves_nothing(eithe
     assert (await ledger.incident()).state == OPEN
     good = await reads(usual, version=2)
     assert (await ledger.incident()).resolving_run_id == good.run_id
+
+
+@pytest.mark.parametrize("sizes", [[3] * 13, [3, 5, 4, 5, 3] * 2])
+async def test_an_empty_table_is_reported_at_once_where_a_few_rows_were_steady(service, sizes):
+    ledger = await Ledger.of(service, TEXT)
+    for size in sizes:
+        await ledger.reads(lambda rows, size=size: rows[:size])
+    assert (await ledger.reads(emptied)).anomalies[0].kind == pb.ANOMALY_KIND_TOO_FEW_ROWS
+    assert (await ledger.incident()).last_good_run_id == f"read-{len(sizes)}"
+
+
+@pytest.mark.parametrize(("between", "is_reported"), [(RUNS_BETWEEN, True), (RUNS_BETWEEN + 1, False)])
+async def test_a_second_empty_table_within_a_few_runs_confirms_the_first(service, between, is_reported):
+    ledger = await Ledger.of(service, TEXT)
+    for size in [2, 6, 4, 8, 5, 7] * 2 + [0] + [5] * between + [0]:
+        await ledger.reads(lambda rows, size=size: rows[:size])
+        assert ledger.count > 13 or not await ledger.incidents()
+    reported = [one.sample_run_ids for one in await ledger.incidents()]
+    assert reported == [[f"read-{ledger.count}", "read-13"]] * is_reported
+
+
+@pytest.mark.parametrize(
+    ("change", "pause"), [(undated, "completed"), (lambda rows: rows[:1], "completed"), (usual, "failed")]
+)
+async def test_one_blatant_run_opens_an_incident_after_a_short_history(service, change, pause):
+    ledger = await Ledger.of(service, TEXT)
+    for its_change, status in [(usual, "completed")] * 12 + [(change, pause)]:
+        run = ledger.run_of(lambda rows, its_change=its_change: its_change(rows[:16]))
+        run.blocks.append(ran("pause", status, block_type="wait"))
+        await ledger.put(run)
+    assert (await ledger.incident()).sample_run_ids == ["read-13"]

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from . import compare, faults, swaps
 from .columns import ABOVE, AS, BELOW, EMPTY, IS, SAME, TWICE, Column
-from .compare import FEW_ROWS, MIN_RUNS, SAME_FILE, Deviation
+from .compare import FEW_ROWS, MIN_RUNS, NO_ROWS, SAME_FILE, Deviation
 from .faults import Symptoms
 from .fields import is_item
 from .forms import RIVALS
@@ -23,6 +23,8 @@ ALARM = 0.001
 DOUBT = 0.05
 """A field is doubted if it is less likely than this to be as odd."""
 MAX_HELD = 3
+RUNS_BETWEEN = 5
+"""How many good runs a doubt of an empty table outlasts. For other doubts, that would cost false alarms."""
 MAX_ALLOWED = 100
 MAX_FAULTS = 8
 MAX_DEVIATIONS = 20
@@ -82,7 +84,7 @@ class Baseline(Stored):
         deviations = self._report(verdicts, remember=True)
         for verdict in verdicts:
             block, run = self._block(verdict.label), profile.blocks[verdict.label]
-            if block.doubts and not (deviations or verdict.doubts) and not _could_repeat_doubts(block, run):
+            if block.doubts and not (deviations or verdict.doubts) and self._doubts_stand(block, run):
                 self._learn(block, run, verdict.settings, verdict.unlike_others)
                 continue
             lasts = not block.doubts.keys().isdisjoint(verdict.doubts)
@@ -122,6 +124,12 @@ class Baseline(Stored):
             _loosen(block.fields, odd)
             self._learn(block, profile.blocks[verdict.label], verdict.settings, is_new_layout=bool(odd))
         self._count(profile)
+
+    def _doubts_stand(self, block: _Block, run: BlockProfile) -> bool:
+        """Tell whether a block is still doubted after a run in which nothing is odd."""
+        is_recent = any(self.runs - before <= RUNS_BETWEEN for *_, before in block.held)
+        had_no_rows = any(key.endswith(f" {NO_ROWS}") for key in block.doubts)
+        return (is_recent and had_no_rows) or not _could_repeat_doubts(block, run)
 
     def _judge(self, profile: Profile, *, alone: bool = False) -> list[_Verdict]:
         verdicts = [_Verdict(label, settings) for label, settings in _settings(profile).items()]

@@ -26,7 +26,7 @@ TOO_FEW_ROWS = AnomalyKind.ANOMALY_KIND_TOO_FEW_ROWS
 IGNORED_FAILURE = AnomalyKind.ANOMALY_KIND_IGNORED_FAILURE
 
 _TRAITS = {
-    FAILED: (IGNORED_FAILURE, 0.0125),
+    FAILED: (IGNORED_FAILURE, 0.005),
     HEADING: (NOT_A_VALUE, 0.001),
     WORDS_FIRST: (NOT_A_VALUE, 0.03),
     PLACEHOLDER: (NOT_A_VALUE, 0.1),
@@ -136,7 +136,7 @@ def _more_often(field_id: str, trait: str, count: int, values: int, usual: Usual
     elif trait == EMPTY:
         if usual_share > _RARE and share < 0.9:  # How often an optional field is filled depends on the data.
             return None
-        floor *= 3  # A field can be optional for whole runs.
+        floor *= 1.5 if is_new and count == values > 2 else 3  # A field can be optional for whole runs.
     chance = usual.chance_of(trait, count, values) * (prior if is_new else 1)
     tells = is_new and (share >= 0.5 or trait in (HEADING, WORDS_FIRST))
     return Deviation(kind, field_id, trait, chance, floor / (usual.runs + 1), tells, count, values, usual_share)
@@ -236,11 +236,14 @@ def _fewer_rows(field_id: str, column: Column, usual: Usual, settings: Collectio
         chance = max(chance, 1 / before.runs)
     elif rows:  # Where counts swing upwards, that tail is too wide. Few runs set a new low, and fewer go far below.
         chance = min(chance, ((rows + 1) / (least + 1)) ** 2 / (before.runs + 1))
+    elif round(least) >= 3 and least >= typical / 2:  # A steady count does not fall to nothing by chance.
+        chance = 0
     if rows:  # A slow day gives few rows, and all the more so where the count swings.
-        floor = (4 * _SUDDEN if before.variance < 0.1 else _GRADUAL) / (usual.runs + 1)
+        floor = (2 * _SUDDEN if before.variance < 0.1 else _GRADUAL) / (usual.runs + 1)
     else:  # A search that finds little for some inputs finds nothing for others.
         floor = (2 * _GRADUAL if settings and least < typical / 2 else _SUDDEN) / (usual.runs + 1)
     trait, is_new = FEW_ROWS if rows else NO_ROWS, 4 * max(rows, 1) <= least
+    is_new |= not rows and round(least) >= max(typical / 4, 2)  # No good run came close to being empty.
     return Deviation(TOO_FEW_ROWS, field_id, trait, chance, floor, is_new, rows, usual=typical)
 
 
