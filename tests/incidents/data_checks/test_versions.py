@@ -2,7 +2,7 @@
 
 import pytest
 
-from workflow_copilot.incidents.data_checks.versions import successors
+from workflow_copilot.incidents.data_checks.versions import Intent, successors
 from workflow_copilot.workflow import WorkflowText
 
 TEXT = """\
@@ -56,7 +56,6 @@ def fates(old, new):
         ("default_value: May", "default_value: June", "each note total", ""),
         ("?for=", "?fresh=1&for=", "each rate total", ""),
         ("/v1?", "/taxes?", "", "each rate total"),
-        ("Write a note", "Write a list", "", "each note total"),
         ("Read the invoices", "Read the open invoices", ALL_AFTER_READ, ""),
         ("Open the list", "Open the archive", f"open {ALL_AFTER_READ}", ""),
         ("id: {type: string}", "id: {type: string}, due: {type: string}", ALL_AFTER_READ, ""),
@@ -66,7 +65,13 @@ def fates(old, new):
 )
 def test_an_edit_reaches_its_block_and_those_that_read_from_it(old, new, edited, redefined):
     found = fates(old, new).values()
-    assert [" ".join(label for label, intent in found if intent == level) for level in (1, 2)] == [edited, redefined]
+    levels = (Intent.EDITED, Intent.REDEFINED)
+    assert [" ".join(label for label, intent in found if intent == level) for level in levels] == [edited, redefined]
+
+
+def test_a_prompt_with_no_schema_is_reworded():
+    found = fates("Write a note", "Write a list").values()
+    assert [label for label, intent in found if intent is Intent.REWORDED] == ["each", "note", "total"]
 
 
 @pytest.mark.parametrize(("old", "new"), [("read", "fetch"), ("each", "every"), ("month", "period")])

@@ -50,6 +50,15 @@ def test_a_sentence_says_what_is_odd_beside_what_is_usual(odd: list[Row], senten
     assert first.path.startswith("extracted_information.rows")
 
 
+def test_a_repeated_file_is_told_before_its_name() -> None:
+    usual = [{"filename": f"INV-{1000 + at}.pdf", "checksum": f"{at:064x}"} for at in range(10)]
+    odd = [{"filename": "Your monthly statement.pdf", "checksum": "f" * 64}] * 10
+
+    first, *others = anomalies_of(block("save", {"downloaded_files": odd}), block("save", {"downloaded_files": usual}))
+
+    assert "shows one file 10 times" in first.description and others
+
+
 def test_a_failure_names_its_block() -> None:
     (anomaly,) = anomalies_of(block("read", None, status=RunStatus.RUN_STATUS_FAILED))
 

@@ -112,6 +112,14 @@ def _baseline_of(
         }
         for other, blocks in fates.items()
     }
+    reworded = {
+        other: {new for new, intent in blocks.values() if intent is Intent.REWORDED} - being_fixed
+        for other, blocks in fates.items()
+    }
+
+    def what_applies(run: PastRun, its_profile: Profile) -> Profile:
+        other = version_of(run.header)
+        return its_profile.renamed(kept[other]).summed_up(reworded[other])
 
     last_good = next((run for run in reversed(earlier) if not run.anomalies), None)
     since = fates[version_of(last_good)].values() if last_good else ()
@@ -119,7 +127,7 @@ def _baseline_of(
     for one, its_profile in history:
         if version_of(one.header) == version and not one.header.anomalies:
             edited = edited_after(edited, its_profile)
-    baseline = _replay([(one, its_profile.renamed(kept[version_of(one.header)])) for one, its_profile in history])
+    baseline = _replay([(one, what_applies(one, its_profile)) for one, its_profile in history])
     return BaselineRow(baseline.to_bytes(), edited, past[-1].end_time)
 
 

@@ -42,9 +42,11 @@ class Intent(IntEnum):
     """It is to be as before, even if the block finds it in another way."""
     EDITED = 1
     """It has the same fields, but they may now be written in another way, or there may be fewer rows."""
-    REDEFINED = 2
+    REWORDED = 2
+    """It is asked for in other words, and no schema fixes its fields. It is still to have rows, or some data."""
+    REDEFINED = 3
     """It is something else, so earlier runs say nothing of it."""
-    FOLLOWED = 3
+    FOLLOWED = 4
     """Its source has changed, as when an API renames or moves a field, and its readers were edited to suit that."""
 
 
@@ -144,9 +146,10 @@ def _own_intent(old: Block, new: Block, new_names: Mapping[str, str]) -> Intent:
     if new.type == "http_request":
         before, now = _meaning(old, "url", new_names), _meaning(new, "url", {})
         asks_for_other = bool(changed & _REQUEST) or before.partition("?")[0] != now.partition("?")[0]
-    else:
-        asks_for_other = new.type != "code" and not changed.isdisjoint({*_ASKING, *_SCHEMAS})
-    return Intent.REDEFINED if asks_for_other else Intent.EDITED
+        return Intent.REDEFINED if asks_for_other else Intent.EDITED
+    if new.type == "code" or changed.isdisjoint({*_ASKING, *_SCHEMAS}):
+        return Intent.EDITED
+    return Intent.REWORDED if any(new.data.get(name) for name in (*_ASKING, *_SCHEMAS)) else Intent.REDEFINED
 
 
 def _meaning(block: Block, name: str, new_names: Mapping[str, str]) -> str:

@@ -3,7 +3,7 @@
 1. `profile` reduces a run to statistics. It finds the `fields` in each output, and `columns` counts the `forms` and
    other traits of their values.
 2. A `baseline` holds what is `usual` for each field. `compare` and `swaps` find where a profile differs from that, and
-   `chances` says how likely a good run is to differ as much.
+   `chances` says how likely a good run is to differ as much. After a reworded prompt, only `presence` can tell.
 3. `faults` gives what was found a fingerprint, and `sentences` puts it in words.
 
 `stored` turns profiles and baselines into bytes. `incidents.data_checks` applies all this to the runs that are stored.

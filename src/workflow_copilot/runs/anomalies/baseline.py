@@ -8,7 +8,7 @@ from collections.abc import Collection
 from copy import deepcopy
 from dataclasses import dataclass, field
 
-from . import compare, faults, swaps
+from . import compare, faults, presence, swaps
 from .columns import ABOVE, AS, BELOW, EMPTY, IS, SAME, TWICE, Column
 from .compare import FEW_ROWS, MIN_RUNS, NO_ROWS, SAME_FILE, Deviation
 from .faults import Symptoms
@@ -183,10 +183,12 @@ class Baseline(Stored):
         for verdict in verdicts:
             # Beside a fault, what is merely unheard of is part of it, and may show where it began.
             odd = [*verdict.wrong, *(one for one in verdict.doubted if one.is_new or one.chance < ALARM)]
+            for one in odd:
+                one.name = self.blocks[verdict.label].fields[one.field_id].name
             for one in faults.most_telling(odd):
                 block = self.blocks[verdict.label]
                 usual = block.fields[one.field_id]
-                one.block_label, one.name, one.usual_example = verdict.label, usual.name, usual.example
+                one.block_label, one.usual_example = verdict.label, usual.example
                 one.usual_form = usual.commonest(f"{AS}{usual.family} ") or IS + usual.family
                 if not deviations:
                     symptoms = faults.symptoms_of(odd)
@@ -261,11 +263,13 @@ def _settings(profile: Profile) -> dict[str, list[str]]:
 
 
 def _with_missing(block: _Block, run: BlockProfile) -> dict[str, Column]:
-    """Add an empty column for each known field that the run's records lack."""
+    """Add an empty column for each known field that the run's records lack, and the whole output's if that is known."""
     columns = dict(run.columns)
     for name, usual in block.fields.items():
         if name not in columns and not is_item(name) and (parent := run.columns.get(usual.parent)) and parent.records:
             columns[name] = Column(usual.parent, count=parent.records, traits={EMPTY: parent.records})
+    if presence.ANY_DATA in block.fields:
+        columns |= presence.summed_up(run.columns)
     return columns
 
 
@@ -279,6 +283,9 @@ def _deviations(block: _Block, run: BlockProfile, settings: list[str]) -> list[D
     found: list[Deviation] = []
     for name, column in _with_missing(block, run).items():
         if (usual := block.fields.get(name)) and usual.runs >= MIN_RUNS:
+            if name == presence.ANY_DATA:
+                found += presence.deviations_of(column, usual)
+                continue
             found += compare.deviations_of(name, column, usual, settings)
             if _is_same_file(column, usual, settings) and SAME_FILE not in usual.traits:
                 found.append(Deviation(compare.REPEATED_VALUE, name, SAME_FILE, 0, 0.005 / usual.runs, True))

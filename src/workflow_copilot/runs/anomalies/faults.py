@@ -65,6 +65,7 @@ def _rank(deviation: Deviation) -> tuple[bool, ...]:
         kind != compare.IGNORED_FAILURE,
         kind != compare.TOO_FEW_ROWS,
         kind == compare.TOO_FEW_ROWS and trait == EMPTY,
+        not (kind == compare.REPEATED_VALUE and deviation.name.endswith("checksum")),  # It explains a file's name.
         kind != compare.MOVED_FIELD,
         kind != compare.NOT_A_VALUE,
         kind == compare.REPEATED_VALUE,

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import dropwhile, islice
 from typing import Any
 
@@ -13,7 +13,7 @@ from workflow_copilot.workflow.format.schema import LOOP_TYPES
 from workflow_copilot.workflow.secrets.names import names_a_secret
 from workflow_copilot.workflow.secrets.redact import parse
 
-from . import columns, forms
+from . import columns, forms, presence
 from .columns import ASKED, FAILED, Column, Reader, bucket_of
 from .fields import Field, fields_of, sample
 from .stored import Stored
@@ -48,6 +48,14 @@ class Profile(Stored):
     """By label, in the order in which they first ran."""
     inputs: dict[str, int] = field(default_factory=dict)
     """One of 1,024 buckets for each input that may decide what the data is like, by a hash of its name."""
+
+    def summed_up(self, labels: Collection[str]) -> "Profile":
+        """Keep, of the blocks with these labels, only whether they had rows and data."""
+        blocks = self.blocks.items()
+        less = {
+            label: replace(one, columns=presence.summed_up(one.columns)) for label, one in blocks if label in labels
+        }
+        return Profile(self.blocks | less, self.inputs)
 
     def renamed(self, labels: Mapping[str, str]) -> "Profile":
         """Keep only the blocks that `labels` names, under the labels that it gives."""

@@ -9,6 +9,7 @@ from . import compare, forms
 from .columns import AS, COPY, EMPTY, FAILED, HEADING, IS, PLACEHOLDER, READ_CHARS, WORDS_FIRST
 from .compare import Deviation
 from .fields import ROOT, Field
+from .presence import ANY_DATA
 from .profile import PASSES, read_blocks
 
 PATH_CHARS = 200
@@ -46,8 +47,10 @@ def describe(run: Run, deviations: list[Deviation], redactor: RunRedactor) -> li
         label, path = one.block_label, path_of(one.block_label, one.field_id, one.name)
         if one.field_id == PASSES:
             subject = f"The block {quote(label)}"
+        elif one.field_id in (ROOT, ANY_DATA):
+            subject = f"The output of {quote(label)}"
         else:
-            subject = f"The output of {quote(label)}" if one.field_id == ROOT else _short(path) if path else "A field"
+            subject = _short(path) if path else "A field"
         odd = _what_is_odd(one, fields.get((label, one.field_id)), _short(path_of(label, one.other_id)))
         anomalies.append(
             Anomaly(kind=one.kind, block_label=one_line(label, PATH_CHARS), path=path, description=f"{subject} {odd}.")
@@ -64,6 +67,8 @@ def _what_is_odd(one: Deviation, field: Field | None, other: str) -> str:
     where = "" if among <= 1 else " in every row" if count == among else f" in {count} of {among} rows that were read"
     before = f"; that happened in {max(one.usual, 0.01):.0%} of cases before" if one.usual else ""
     usual = _in_words(one.usual_form, one.usual_example)
+    if one.field_id == ANY_DATA:
+        return f"has no {'data' if trait == EMPTY else 'rows'}, where it always had some"
     if trait == FAILED:
         times = f" {count} of {among} times" if among > 1 else ""
         return f"failed{times} and the run went on, where it usually succeeds{before}"
