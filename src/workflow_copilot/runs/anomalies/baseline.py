@@ -23,8 +23,8 @@ ALARM = 0.001
 DOUBT = 0.05
 """A field is doubted if it is less likely than this to be as odd."""
 MAX_HELD = 3
-RUNS_BETWEEN = 5
-"""How many good runs a doubt of an empty table outlasts. For other doubts, that would cost false alarms."""
+RUNS_BETWEEN = 4
+"""How many good runs a doubt of an empty table outlasts. With 5, it would last from one slow weekend to the next."""
 MAX_ALLOWED = 100
 MAX_FAULTS = 8
 MAX_DEVIATIONS = 20
