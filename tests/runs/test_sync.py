@@ -22,8 +22,7 @@ LIST = "GET /v1/agents/runs"
 
 @pytest.fixture
 def small_pages(monkeypatch):
-    for module in ("skyvern.client", "runs.sync"):
-        monkeypatch.setattr(f"workflow_copilot.{module}.RUNS_A_PAGE", 5)
+    monkeypatch.setattr("workflow_copilot.skyvern.client.RUNS_A_PAGE", 5)
     monkeypatch.setattr("workflow_copilot.runs.sync.OVERLAP_RUNS", 2)
 
 

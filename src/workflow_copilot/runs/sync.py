@@ -7,7 +7,6 @@ once it is stored, so a sync can stop at any point and the next one goes on.
 
 import asyncio
 import contextlib
-import itertools
 import secrets
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
@@ -21,8 +20,8 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.runs import repository
 from workflow_copilot.runs.fetch import RunFetcher
 from workflow_copilot.runs.record import ENDED
-from workflow_copilot.skyvern.client import RUNS_A_PAGE, Skyvern
-from workflow_copilot.skyvern.errors import is_rate_limit, is_skyvern_error, is_transient, unexpected_answer
+from workflow_copilot.skyvern.client import Skyvern, pages_of_runs
+from workflow_copilot.skyvern.errors import is_rate_limit, is_skyvern_error, is_transient
 from workflow_copilot.skyvern.run_json import UNFINISHED, ListedRun, read_listed, started_by
 from workflow_copilot.store import runs, sync_queue
 from workflow_copilot.store.database import T, is_outage, now_micros
@@ -143,17 +142,11 @@ class Sync:
         await self._database.write(sync_queue.presume_ended, self._org, self._id)
 
     async def _pages(self, request: Callable[[int], Awaitable[list[object]]]) -> AsyncGenerator[list[ListedRun]]:
-        previous: list[object] = []
-        for number in itertools.count(1):
-            items = await self._request(partial(request, number))
-            if items and items == previous:
-                raise unexpected_answer()  # The server ignores the page number, so this would never end.
+        async for items in pages_of_runs(lambda number: self._request(partial(request, number))):
             page = [read_listed(item) for item in items]
             for _ in range(page.count(None)):
                 self._report_problem("An item in Skyvern's list of runs names no run or no workflow")
             yield [run for run in page if run]
-            if len(previous := items) < RUNS_A_PAGE:
-                return
 
     async def _enqueue(self, page: list[ListedRun], since: dict[str, int]) -> None:
         queued = [

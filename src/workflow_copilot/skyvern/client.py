@@ -6,9 +6,10 @@ Any other 404 comes from a gateway, or from a Skyvern that lacks the route, and 
 
 import asyncio
 import functools
+import itertools
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Self
 
@@ -330,6 +331,18 @@ def _detail(content: bytes) -> str:
 def _redact_detail(detail: str, key: str, sent: Json | None) -> str:
     detail = redact_message(_ECHOED_INPUT.sub("", detail), Redactor({key, *secrets_in(sent)}))
     return " ".join(detail.split())[:MAX_DETAIL_CHARS].encode(errors="replace").decode()
+
+
+async def pages_of_runs(request: Callable[[int], Awaitable[list[object]]]) -> AsyncIterator[list[object]]:
+    """Yield each page of one of Skyvern's lists of runs. `request` fetches a page by its number."""
+    previous: list[object] = []
+    for number in itertools.count(1):
+        items = await request(number)
+        if items and items == previous:
+            raise unexpected_answer()  # The server ignores the page number, so this would never end.
+        yield items
+        if len(previous := items) < RUNS_A_PAGE:
+            return
 
 
 def _parse(content: bytes) -> object:

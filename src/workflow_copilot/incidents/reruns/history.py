@@ -6,7 +6,6 @@ started, and what the others had done counts as done by it. A good run ends that
 """
 
 import hashlib
-import itertools
 import json
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
@@ -20,8 +19,7 @@ from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.record import ENDED
 from workflow_copilot.skyvern import parallel
-from workflow_copilot.skyvern.client import RUNS_A_PAGE, Skyvern
-from workflow_copilot.skyvern.errors import unexpected_answer
+from workflow_copilot.skyvern.client import Skyvern, pages_of_runs
 from workflow_copilot.skyvern.lenient import as_mapping, as_text
 from workflow_copilot.skyvern.run_json import ListedRun, read_listed
 from workflow_copilot.store import reruns, runs
@@ -54,16 +52,12 @@ class Twin:
 
 async def list_all(request: Callable[[int], Awaitable[list[object]]]) -> dict[str, Json]:
     """Read every page of one of Skyvern's lists of runs. Returns the items by their runs' ids."""
-    found: dict[str, Json] = {}
-    previous: list[object] = []
-    for number in itertools.count(1):
-        items = await request(number)
-        if items and items == previous:
-            raise unexpected_answer()  # The server ignores the page number, so this would never end.
-        found |= {run.run_id: as_mapping(item) for item in items if (run := read_listed(item))}
-        if len(previous := items) < RUNS_A_PAGE:
-            break
-    return found
+    return {
+        run.run_id: as_mapping(item)
+        async for items in pages_of_runs(request)
+        for item in items
+        if (run := read_listed(item))
+    }
 
 
 class History:

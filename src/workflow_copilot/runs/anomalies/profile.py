@@ -7,6 +7,7 @@ from itertools import dropwhile, islice
 from typing import Any
 
 from workflow_copilot.runs.fallbacks import detours
+from workflow_copilot.runs.record import WENT_WRONG
 from workflow_copilot.runs.shapes import Parser
 from workflow_copilot.v1.activity_pb2 import BlockRun, Run, RunStatus
 from workflow_copilot.workflow.format.schema import LOOP_TYPES
@@ -26,7 +27,6 @@ LABEL_CHARS = 200
 PASSES = "passes"
 """The id of the field that stands for a block's executions."""
 
-_WENT_WRONG = (RunStatus.RUN_STATUS_FAILED, RunStatus.RUN_STATUS_TERMINATED, RunStatus.RUN_STATUS_TIMED_OUT)
 _WENT_WELL = (RunStatus.RUN_STATUS_COMPLETED, RunStatus.RUN_STATUS_UNSPECIFIED)
 _CUT_SHORT = object()
 
@@ -106,7 +106,7 @@ def read_blocks(
     """Yield the label, the executions and the fields of each block that ran. By default, no traits are counted."""
     by_label: dict[str, list[BlockRun]] = {}
     for block in run.blocks:
-        if block.status in _WENT_WELL or block.status in _WENT_WRONG:
+        if block.status in _WENT_WELL or block.status in WENT_WRONG:
             by_label.setdefault(block.label[:LABEL_CHARS], []).append(block)
     room = MAX_FIELDS
     for label, executions in islice(by_label.items(), MAX_BLOCKS):
@@ -121,7 +121,7 @@ def read_blocks(
 
 
 def _passes(run: Run, executions: list[BlockRun], by_label: dict[str, list[BlockRun]]) -> Field:
-    first, failed = executions[0], sum(one.status in _WENT_WRONG for one in executions)
+    first, failed = executions[0], sum(one.status in WENT_WRONG for one in executions)
     column = Column(count=len(executions), traits={FAILED: failed} if failed else {})
     if first.status != RunStatus.RUN_STATUS_UNSPECIFIED and not run.shortened:  # Or else not all are listed.
         if first.block_type not in LOOP_TYPES:
