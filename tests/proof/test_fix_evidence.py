@@ -125,7 +125,7 @@ async def test_an_ignored_outage_starts_no_fix(service, model, reason, is_drafte
     assert [bool(one.fix_state) for one in await eventually(explained)] == [is_drafted]
 
 
-@pytest.mark.parametrize(("total", "is_held"), [(0, True), (5, False)])
+@pytest.mark.parametrize(("total", "is_held"), [(0, True), (5, False), ("*****", True)])
 async def test_a_test_counts_only_if_it_keeps_the_broken_rule(connected, model, skyvern, total, is_held):
     text = workflow(block("read", "code", code="return {'total': int(await page.inner_text('#total'))}"))
     workflow_id = await with_runs(connected, text, [])

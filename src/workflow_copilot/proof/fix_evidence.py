@@ -3,7 +3,7 @@
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.proof.replay.wrong_data import is_like_good_runs, usual_data
 from workflow_copilot.proof.report import FIXED
-from workflow_copilot.proof.rules.stored import check_run
+from workflow_copilot.proof.rules.stored import keeps_rules
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.record import WENT_WRONG
 from workflow_copilot.store import incidents, runs
@@ -64,7 +64,7 @@ async def _is_shown_by(
     if incident.kind == IncidentKind.INCIDENT_KIND_BROKEN_RULE:
         # With other inputs, the rule may have held before the fix too.
         has_same_inputs = parse(test.inputs_json or "{}") == parse(wrong.run.inputs_json or "{}")
-        return has_same_inputs and not await check_run(resources, organization, test)
+        return has_same_inputs and await keeps_rules(resources, organization, test)
     usual = await usual_data(resources, organization, incident.workflow_id)
     return await resources.workers.run(is_like_good_runs, usual, wrong.run, test, labels)
 

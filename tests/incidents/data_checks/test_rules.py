@@ -104,7 +104,7 @@ async def test_a_faulty_rule_spoils_neither_the_run_nor_the_other_rules(service,
     run_capped = Workers.run_capped
 
     async def stuck(workers, job, *args, **caps):
-        if job is stored._check:
+        if job is stored._answer:
             raise CapExceeded("time", "20 seconds")
         return await run_capped(workers, job, *args, **caps)
 

@@ -28,14 +28,23 @@ def broken_rules(
 
     `texts` has the text that ran or, if that is not known, those that it may be like.
     """
-    labels = {block.label for block in run.blocks}
-    text = max(texts, key=lambda one: len(labels & one.workflow_or_empty.by_label.keys()))
-    workflow, rules = text.workflow_or_empty, rules_for(rules, written_for, text)
-    checks = check_rules(rules, workflow, _variables(run, workflow), _record(run, workflow))
-    if not (broken := [check for check in checks.values() if check.is_broken]):
+    if not (broken := [check for check in _checks(run, rules, written_for, texts) if check.is_broken]):
         return []
     redactor = RunRedactor.of_whole_run(run, redactor_for([written_for, *texts]))
     return [_anomaly(check, redactor) for check in broken]
+
+
+def surely_kept(run: Run, rules: tuple[Rule, ...], written_for: WorkflowText, texts: list[WorkflowText]) -> bool:
+    """Tell whether a run came to some rule, and each that it came to holds. One that is undecided does not."""
+    checks = _checks(run, rules, written_for, texts)
+    return bool(checks) and all(check.holds for check in checks)
+
+
+def _checks(run: Run, rules: tuple[Rule, ...], written_for: WorkflowText, texts: list[WorkflowText]) -> list[RuleCheck]:
+    labels = {block.label for block in run.blocks}
+    text = max(texts, key=lambda one: len(labels & one.workflow_or_empty.by_label.keys()))
+    workflow, rules = text.workflow_or_empty, rules_for(rules, written_for, text)
+    return list(check_rules(rules, workflow, _variables(run, workflow), _record(run, workflow)).values())
 
 
 def _anomaly(check: RuleCheck, redactor: RunRedactor) -> Anomaly:

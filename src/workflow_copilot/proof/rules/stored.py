@@ -1,15 +1,16 @@
 """Checks rules on real runs in the service: a run that arrives, and the stored runs when a rule is new."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.proof.batches import run_in_batches
 from workflow_copilot.proof.rules.parsed import rules_in
-from workflow_copilot.proof.rules.recorded import broken_rules
+from workflow_copilot.proof.rules.recorded import broken_rules, surely_kept
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, runs, workflows
+from workflow_copilot.store.database import T
 from workflow_copilot.telemetry import log
 from workflow_copilot.text import plural
 from workflow_copilot.v1.activity_pb2 import Anomaly, Run, RunStatus
@@ -22,12 +23,23 @@ RUN_SECONDS = 20
 MAX_BYTES = 8 << 20
 """How much of the stored runs is read to try a new rule."""
 
+_Question = Callable[[Run, tuple[Rule, ...], WorkflowText, list[WorkflowText]], T]
 _StoredRun = tuple[bytes, WorkflowText]
 """A serialized Run, with the text that ran or one that stands in for it."""
 
 
 async def check_run(resources: Resources, organization: str, run: Run) -> list[Anomaly]:
     """Find the saved rules that a completed run breaks. A check that fails finds none, so that the run is not lost."""
+    return await _ask(broken_rules, resources, organization, run) or []
+
+
+async def keeps_rules(resources: Resources, organization: str, run: Run) -> bool:
+    """Tell whether a completed run is shown to keep the saved rules. A check that fails shows nothing."""
+    return bool(await _ask(surely_kept, resources, organization, run))
+
+
+async def _ask(question: _Question[T], resources: Resources, organization: str, run: Run) -> T | None:
+    """Answer a question about a run and the saved rules in a worker, or return None if that fails."""
 
     async def read(tx: Tx) -> tuple[workflows.SavedCases, list[str]]:
         saved = await workflows.get_cases(tx, organization, run.workflow_id)
@@ -41,17 +53,19 @@ async def check_run(resources: Resources, organization: str, run: Run) -> list[A
     )
     try:
         return await resources.workers.run_capped(
-            _check, run, cases, written_for, texts, seconds=RUN_SECONDS, memory_bytes=MEMORY_BYTES
+            _answer, question, run, cases, written_for, texts, seconds=RUN_SECONDS, memory_bytes=MEMORY_BYTES
         )
     except ServiceError:  # The service is busy or stopping, and the run will be sent again.
         raise
     except Exception as error:
         log.warning("a run's rules could not be checked", run_id=run.run_id, error=type(error).__name__)
-        return []
+        return None
 
 
-def _check(run: Run, cases: WorkflowText, written_for: WorkflowText, texts: list[WorkflowText]) -> list[Anomaly]:
-    return broken_rules(run, rules_in(cases), written_for, texts)
+def _answer(
+    question: _Question[T], run: Run, cases: WorkflowText, written_for: WorkflowText, texts: list[WorkflowText]
+) -> T:
+    return question(run, rules_in(cases), written_for, texts)
 
 
 async def read_rules(resources: Resources, organization: str, cases_yaml: str) -> tuple[Rule, ...]:
