@@ -274,6 +274,42 @@ CORRECTNESS_BAND_SUCCESS: CorrectnessBand.ValueType  # 5
 """From 0.8 to 1. Only for a run that completed."""
 Global___CorrectnessBand: _TypeAlias = CorrectnessBand  # noqa: Y015
 
+class _QueueReason:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _QueueReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_QueueReason.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    QUEUE_REASON_UNSPECIFIED: _QueueReason.ValueType  # 0
+    """The fix is not queued."""
+    QUEUE_REASON_NEXT: _QueueReason.ValueType  # 1
+    """Nothing but its turn. Fixes are started one after another, for the incident with the most runs first."""
+    QUEUE_REASON_DAILY_FIX_LIMIT: _QueueReason.ValueType  # 2
+    """The organization has started as many fixes as it may in this UTC day."""
+    QUEUE_REASON_TOKEN_QUOTA_SPENT: _QueueReason.ValueType  # 3
+    """The organization has used up its token quota for this UTC day."""
+    QUEUE_REASON_TOO_MANY_TURNS: _QueueReason.ValueType  # 4
+    """The organization is running its limit of turns at once."""
+    QUEUE_REASON_CHAT_BUSY: _QueueReason.ValueType  # 5
+    """A turn is running or paused in the incident's chat."""
+
+class QueueReason(_QueueReason, metaclass=_QueueReasonEnumTypeWrapper):
+    """What a queued fix waits for. Values may be added."""
+
+QUEUE_REASON_UNSPECIFIED: QueueReason.ValueType  # 0
+"""The fix is not queued."""
+QUEUE_REASON_NEXT: QueueReason.ValueType  # 1
+"""Nothing but its turn. Fixes are started one after another, for the incident with the most runs first."""
+QUEUE_REASON_DAILY_FIX_LIMIT: QueueReason.ValueType  # 2
+"""The organization has started as many fixes as it may in this UTC day."""
+QUEUE_REASON_TOKEN_QUOTA_SPENT: QueueReason.ValueType  # 3
+"""The organization has used up its token quota for this UTC day."""
+QUEUE_REASON_TOO_MANY_TURNS: QueueReason.ValueType  # 4
+"""The organization is running its limit of turns at once."""
+QUEUE_REASON_CHAT_BUSY: QueueReason.ValueType  # 5
+"""A turn is running or paused in the incident's chat."""
+Global___QueueReason: _TypeAlias = QueueReason  # noqa: Y015
+
 class _IncidentKind:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -1503,6 +1539,7 @@ class Incident(_message.Message):
     RESTORED_VERSION_FIELD_NUMBER: _builtins.int
     REOPEN_TIME_FIELD_NUMBER: _builtins.int
     DATA_ACCEPTED_FIELD_NUMBER: _builtins.int
+    QUEUE_REASON_FIELD_NUMBER: _builtins.int
     incident_id: _builtins.str
     """The incident's unique id."""
     workflow_id: _builtins.str
@@ -1539,6 +1576,8 @@ class Incident(_message.Message):
     """True if a person said that its runs' data is right. It is then RESOLVED for good. Its runs are good runs, and have
     left it: only their count and times remain.
     """
+    queue_reason: Global___QueueReason.ValueType
+    """For a fix that is QUEUED, what it waits for."""
     @_builtins.property
     def first_time(self) -> _timestamp_pb2.Timestamp:
         """When its first run ended."""
@@ -1621,10 +1660,11 @@ class Incident(_message.Message):
         restored_version: Global___RunVersion | None = ...,
         reopen_time: _timestamp_pb2.Timestamp | None = ...,
         data_accepted: _builtins.bool = ...,
+        queue_reason: Global___QueueReason.ValueType = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["explanation", b"explanation", "failed_version", b"failed_version", "first_time", b"first_time", "last_time", b"last_time", "reopen_time", b"reopen_time", "reruns", b"reruns", "resolve_time", b"resolve_time", "restored_version", b"restored_version", "version_change", b"version_change"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["anomalies", b"anomalies", "cause", b"cause", "chat_id", b"chat_id", "data_accepted", b"data_accepted", "explained_run_id", b"explained_run_id", "explanation", b"explanation", "failed_block_label", b"failed_block_label", "failed_version", b"failed_version", "failure_category", b"failure_category", "first_time", b"first_time", "fix_state", b"fix_state", "incident_id", b"incident_id", "kind", b"kind", "last_good_run_id", b"last_good_run_id", "last_time", b"last_time", "proposal_id", b"proposal_id", "reopen_time", b"reopen_time", "reruns", b"reruns", "resolve_time", b"resolve_time", "resolving_run_id", b"resolving_run_id", "restored_version", b"restored_version", "run_count", b"run_count", "sample_run_ids", b"sample_run_ids", "shape_changes", b"shape_changes", "state", b"state", "version_change", b"version_change", "workflow_id", b"workflow_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["anomalies", b"anomalies", "cause", b"cause", "chat_id", b"chat_id", "data_accepted", b"data_accepted", "explained_run_id", b"explained_run_id", "explanation", b"explanation", "failed_block_label", b"failed_block_label", "failed_version", b"failed_version", "failure_category", b"failure_category", "first_time", b"first_time", "fix_state", b"fix_state", "incident_id", b"incident_id", "kind", b"kind", "last_good_run_id", b"last_good_run_id", "last_time", b"last_time", "proposal_id", b"proposal_id", "queue_reason", b"queue_reason", "reopen_time", b"reopen_time", "reruns", b"reruns", "resolve_time", b"resolve_time", "resolving_run_id", b"resolving_run_id", "restored_version", b"restored_version", "run_count", b"run_count", "sample_run_ids", b"sample_run_ids", "shape_changes", b"shape_changes", "state", b"state", "version_change", b"version_change", "workflow_id", b"workflow_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -1643,6 +1683,8 @@ class Anomaly(_message.Message):
     PATH_FIELD_NUMBER: _builtins.int
     DESCRIPTION_FIELD_NUMBER: _builtins.int
     RULE_FIELD_NUMBER: _builtins.int
+    FOUND_FIELD_NUMBER: _builtins.int
+    USUAL_FIELD_NUMBER: _builtins.int
     kind: Global___AnomalyKind.ValueType
     """What kind of thing is wrong."""
     block_label: _builtins.str
@@ -1653,6 +1695,10 @@ class Anomaly(_message.Message):
     """What is odd, beside what is usual, in a sentence. Its examples are masked."""
     rule: _builtins.str
     """For BROKEN_RULE, the rule's name."""
+    found: _builtins.str
+    """What this run has, in a few words, to show beside `usual`. Masked like the description."""
+    usual: _builtins.str
+    """What good runs have there, in a few words. Both are empty if there is nothing to compare, as for a rule."""
     def __init__(
         self,
         *,
@@ -1661,10 +1707,12 @@ class Anomaly(_message.Message):
         path: _builtins.str = ...,
         description: _builtins.str = ...,
         rule: _builtins.str = ...,
+        found: _builtins.str = ...,
+        usual: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["block_label", b"block_label", "description", b"description", "kind", b"kind", "path", b"path", "rule", b"rule"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["block_label", b"block_label", "description", b"description", "found", b"found", "kind", b"kind", "path", b"path", "rule", b"rule", "usual", b"usual"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -88,6 +88,10 @@ class Chat(_message.Message):
     ACTOR_FIELD_NUMBER: _builtins.int
     CREATE_TIME_FIELD_NUMBER: _builtins.int
     UPDATE_TIME_FIELD_NUMBER: _builtins.int
+    INCIDENT_ID_FIELD_NUMBER: _builtins.int
+    TURN_STATE_FIELD_NUMBER: _builtins.int
+    ASKS_QUESTION_FIELD_NUMBER: _builtins.int
+    PENDING_PROPOSAL_ID_FIELD_NUMBER: _builtins.int
     chat_id: _builtins.str
     """The chat's unique id."""
     workflow_id: _builtins.str
@@ -98,6 +102,14 @@ class Chat(_message.Message):
     """The start of the chat's first message, unless UpdateChat has set another title."""
     actor: _builtins.str
     """The x-actor header of the call that started the chat."""
+    incident_id: _builtins.str
+    """The incident whose chat this is, if any."""
+    turn_state: _turn_pb2.TurnState.ValueType
+    """The state of its latest turn."""
+    asks_question: _builtins.bool
+    """True if its latest turn ended in a question."""
+    pending_proposal_id: _builtins.str
+    """The proposal that awaits a decision, if any."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
         """When it was started."""
@@ -116,10 +128,14 @@ class Chat(_message.Message):
         actor: _builtins.str = ...,
         create_time: _timestamp_pb2.Timestamp | None = ...,
         update_time: _timestamp_pb2.Timestamp | None = ...,
+        incident_id: _builtins.str = ...,
+        turn_state: _turn_pb2.TurnState.ValueType = ...,
+        asks_question: _builtins.bool = ...,
+        pending_proposal_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "update_time", b"update_time"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "auto_accept", b"auto_accept", "chat_id", b"chat_id", "create_time", b"create_time", "title", b"title", "update_time", b"update_time", "workflow_id", b"workflow_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "asks_question", b"asks_question", "auto_accept", b"auto_accept", "chat_id", b"chat_id", "create_time", b"create_time", "incident_id", b"incident_id", "pending_proposal_id", b"pending_proposal_id", "title", b"title", "turn_state", b"turn_state", "update_time", b"update_time", "workflow_id", b"workflow_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -144,6 +160,7 @@ class ChatMessage(_message.Message):
     ATTACHMENTS_FIELD_NUMBER: _builtins.int
     SELECTED_BLOCK_LABELS_FIELD_NUMBER: _builtins.int
     STEERING_FIELD_NUMBER: _builtins.int
+    AUTOMATIC_FIELD_NUMBER: _builtins.int
     sender: Global___Sender.ValueType
     """Who it is from. Only the service can send as SYSTEM."""
     content: _builtins.str
@@ -160,6 +177,8 @@ class ChatMessage(_message.Message):
     """For a user's message, the x-actor who sent it."""
     steering: Global___SteeringState.ValueType
     """Set on a message that was sent with SteerTurn, and only there."""
+    automatic: _builtins.bool
+    """True for a user's message that no person wrote: the service sent it, to have an incident's fix drafted."""
     @_builtins.property
     def error(self) -> _turn_pb2.StreamError:
         """Set on the system message of a failed turn, and only there."""
@@ -196,10 +215,11 @@ class ChatMessage(_message.Message):
         attachments: _abc.Iterable[Global___AttachmentInfo] | None = ...,
         selected_block_labels: _abc.Iterable[_builtins.str] | None = ...,
         steering: Global___SteeringState.ValueType = ...,
+        automatic: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "error", b"error"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "attachments", b"attachments", "content", b"content", "create_time", b"create_time", "error", b"error", "message_id", b"message_id", "options", b"options", "proposal_id", b"proposal_id", "response_type", b"response_type", "selected_block_labels", b"selected_block_labels", "sender", b"sender", "steering", b"steering", "turn_id", b"turn_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "attachments", b"attachments", "automatic", b"automatic", "content", b"content", "create_time", b"create_time", "error", b"error", "message_id", b"message_id", "options", b"options", "proposal_id", b"proposal_id", "response_type", b"response_type", "selected_block_labels", b"selected_block_labels", "sender", b"sender", "steering", b"steering", "turn_id", b"turn_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -291,6 +311,7 @@ class SendMessageRequest(_message.Message):
     ATTACHMENTS_FIELD_NUMBER: _builtins.int
     SELECTED_BLOCK_LABELS_FIELD_NUMBER: _builtins.int
     ALLOW_LIVE_PAGES_FIELD_NUMBER: _builtins.int
+    EXPECTED_TURN_ID_FIELD_NUMBER: _builtins.int
     message: _builtins.str
     """What the user wants. /check, /fix, /undo and /help need no model."""
     chat_id: _builtins.str
@@ -321,6 +342,10 @@ class SendMessageRequest(_message.Message):
     """Lets the model view pages through Skyvern's browser in this turn, without clicking or typing. It may open only
     hosts that the user's messages or workflow text name.
     """
+    expected_turn_id: _builtins.str
+    """The chat's latest turn, as the user saw it. If the chat has a later one, the call is ABORTED with STALE_TURN, so
+    that a question is not answered twice. It needs chat_id.
+    """
     @_builtins.property
     def attachments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Attachment]:
         """Files for the model, which stay with the chat. If one cannot be used, no turn starts, and the
@@ -348,10 +373,11 @@ class SendMessageRequest(_message.Message):
         attachments: _abc.Iterable[Global___Attachment] | None = ...,
         selected_block_labels: _abc.Iterable[_builtins.str] | None = ...,
         allow_live_pages: _builtins.bool = ...,
+        expected_turn_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_auto_accept", b"_auto_accept", "_workflow_yaml", b"_workflow_yaml", "auto_accept", b"auto_accept", "workflow_yaml", b"workflow_yaml"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_auto_accept", b"_auto_accept", "_workflow_yaml", b"_workflow_yaml", "allow_live_pages", b"allow_live_pages", "allow_test_run", b"allow_test_run", "attachments", b"attachments", "auto_accept", b"auto_accept", "base_version", b"base_version", "chat_id", b"chat_id", "incident_id", b"incident_id", "message", b"message", "request_id", b"request_id", "run_id", b"run_id", "selected_block_labels", b"selected_block_labels", "test_parameters_json", b"test_parameters_json", "workflow_id", b"workflow_id", "workflow_yaml", b"workflow_yaml"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_auto_accept", b"_auto_accept", "_workflow_yaml", b"_workflow_yaml", "allow_live_pages", b"allow_live_pages", "allow_test_run", b"allow_test_run", "attachments", b"attachments", "auto_accept", b"auto_accept", "base_version", b"base_version", "chat_id", b"chat_id", "expected_turn_id", b"expected_turn_id", "incident_id", b"incident_id", "message", b"message", "request_id", b"request_id", "run_id", b"run_id", "selected_block_labels", b"selected_block_labels", "test_parameters_json", b"test_parameters_json", "workflow_id", b"workflow_id", "workflow_yaml", b"workflow_yaml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__auto_accept: _TypeAlias = _typing.Literal["auto_accept"]  # noqa: Y015
     _WhichOneofArgType__auto_accept: _TypeAlias = _typing.Literal["_auto_accept", b"_auto_accept"]  # noqa: Y015
@@ -429,6 +455,7 @@ class ResumeTurnRequest(_message.Message):
     MESSAGE_FIELD_NUMBER: _builtins.int
     WORKFLOW_YAML_FIELD_NUMBER: _builtins.int
     EXPECTED_SEQUENCE_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
     turn_id: _builtins.str
     """A paused turn."""
     action: _turn_pb2.UserAction.ValueType
@@ -441,6 +468,10 @@ class ResumeTurnRequest(_message.Message):
     """The sequence number of the pause event that this call answers. If that pause was already answered, the call is
     ABORTED. 0 means the latest pause.
     """
+    request_id: _builtins.str
+    """An idempotency key. A repeated call streams the events after the pause that the first call answered, so ABORTED
+    then means that someone else answered it.
+    """
     def __init__(
         self,
         *,
@@ -449,10 +480,11 @@ class ResumeTurnRequest(_message.Message):
         message: _builtins.str = ...,
         workflow_yaml: _builtins.str | None = ...,
         expected_sequence: _builtins.int = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_workflow_yaml", b"_workflow_yaml", "workflow_yaml", b"workflow_yaml"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_workflow_yaml", b"_workflow_yaml", "action", b"action", "expected_sequence", b"expected_sequence", "message", b"message", "turn_id", b"turn_id", "workflow_yaml", b"workflow_yaml"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_workflow_yaml", b"_workflow_yaml", "action", b"action", "expected_sequence", b"expected_sequence", "message", b"message", "request_id", b"request_id", "turn_id", b"turn_id", "workflow_yaml", b"workflow_yaml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__workflow_yaml: _TypeAlias = _typing.Literal["workflow_yaml"]  # noqa: Y015
     _WhichOneofArgType__workflow_yaml: _TypeAlias = _typing.Literal["_workflow_yaml", b"_workflow_yaml"]  # noqa: Y015
@@ -710,6 +742,7 @@ class ListChatsRequest(_message.Message):
     ACTOR_FIELD_NUMBER: _builtins.int
     PAGE_SIZE_FIELD_NUMBER: _builtins.int
     PAGE_TOKEN_FIELD_NUMBER: _builtins.int
+    WAITING_FIELD_NUMBER: _builtins.int
     workflow_id: _builtins.str
     """If set, limits the call to this workflow."""
     actor: _builtins.str
@@ -718,6 +751,8 @@ class ListChatsRequest(_message.Message):
     """The most items to return: 50 by default, and 200 at most."""
     page_token: _builtins.str
     """The next_page_token of the previous page. Empty for the first page."""
+    waiting: _builtins.bool
+    """If true, only chats that wait for a person are listed: those with a pending proposal, a pause or a question."""
     def __init__(
         self,
         *,
@@ -725,10 +760,11 @@ class ListChatsRequest(_message.Message):
         actor: _builtins.str = ...,
         page_size: _builtins.int = ...,
         page_token: _builtins.str = ...,
+        waiting: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "page_size", b"page_size", "page_token", b"page_token", "workflow_id", b"workflow_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "page_size", b"page_size", "page_token", b"page_token", "waiting", b"waiting", "workflow_id", b"workflow_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -72,6 +72,10 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     """ABORTED: the workflow's cases have a newer revision than the one that the request or the proposal was made from.
     Metadata: workflow_id, base_revision, latest_revision.
     """
+    ERROR_REASON_STALE_TURN: _ErrorReason.ValueType  # 25
+    """ABORTED: the chat has a later turn than expected_turn_id. Nothing was stored. Metadata: chat_id, expected_turn_id,
+    latest_turn_id.
+    """
     ERROR_REASON_TURN_IN_PROGRESS: _ErrorReason.ValueType  # 30
     """FAILED_PRECONDITION: the chat has a running or paused turn. Metadata: turn_id, state."""
     ERROR_REASON_TURN_NOT_PAUSED: _ErrorReason.ValueType  # 31
@@ -212,6 +216,10 @@ ERROR_REASON_STALE_SEQUENCE: ErrorReason.ValueType  # 23
 ERROR_REASON_STALE_CASES: ErrorReason.ValueType  # 24
 """ABORTED: the workflow's cases have a newer revision than the one that the request or the proposal was made from.
 Metadata: workflow_id, base_revision, latest_revision.
+"""
+ERROR_REASON_STALE_TURN: ErrorReason.ValueType  # 25
+"""ABORTED: the chat has a later turn than expected_turn_id. Nothing was stored. Metadata: chat_id, expected_turn_id,
+latest_turn_id.
 """
 ERROR_REASON_TURN_IN_PROGRESS: ErrorReason.ValueType  # 30
 """FAILED_PRECONDITION: the chat has a running or paused turn. Metadata: turn_id, state."""

@@ -26,7 +26,7 @@ from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__
 from workflow_copilot.v1 import proposal_pb2 as workflow__copilot_dot_v1_dot_proposal__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fworkflow_copilot/v1/event.proto\x12\x13workflow_copilot.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"workflow_copilot/v1/proposal.proto\"G\n\x13StreamEventsRequest\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\x04\x12\x10\n\x08\x66rom_now\x18\x02 \x01(\x08\x12\x0e\n\x06\x66ollow\x18\x03 \x01(\x08\"R\n\x14StreamEventsResponse\x12*\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x1a.workflow_copilot.v1.Event\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\x04\"\xb6\x06\n\x05\x45vent\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12/\n\x0b\x63reate_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05\x61\x63tor\x18\x03 \x01(\t\x12\x0e\n\x06key_id\x18\x04 \x01(\t\x12\x13\n\x0bworkflow_id\x18\x05 \x01(\t\x12:\n\rproposal_made\x18\n \x01(\x0b\x32!.workflow_copilot.v1.ProposalMadeH\x00\x12@\n\x10proposal_decided\x18\x0b \x01(\x0b\x32$.workflow_copilot.v1.ProposalDecidedH\x00\x12\x44\n\x12workflow_published\x18\x0c \x01(\x0b\x32&.workflow_copilot.v1.WorkflowPublishedH\x00\x12@\n\x10workflow_deleted\x18\r \x01(\x0b\x32$.workflow_copilot.v1.WorkflowDeletedH\x00\x12\x38\n\x0c\x63hat_deleted\x18\x0e \x01(\x0b\x32 .workflow_copilot.v1.ChatDeletedH\x00\x12\x36\n\x0brun_deleted\x18\x0f \x01(\x0b\x32\x1f.workflow_copilot.v1.RunDeletedH\x00\x12@\n\x10incident_changed\x18\x14 \x01(\x0b\x32$.workflow_copilot.v1.IncidentChangedH\x00\x12:\n\rrerun_changed\x18\x15 \x01(\x0b\x32!.workflow_copilot.v1.RerunChangedH\x00\x12H\n\x14organization_changed\x18\x1e \x01(\x0b\x32(.workflow_copilot.v1.OrganizationChangedH\x00\x12\x36\n\x0bkey_created\x18\x1f \x01(\x0b\x32\x1f.workflow_copilot.v1.KeyCreatedH\x00\x12\x36\n\x0bkey_revoked\x18  \x01(\x0b\x32\x1f.workflow_copilot.v1.KeyRevokedH\x00\x42\x06\n\x04kind\"E\n\x0cProposalMade\x12\x13\n\x0bproposal_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x02 \x01(\t\x12\x0f\n\x07turn_id\x18\x03 \x01(\t\"\x9b\x01\n\x0fProposalDecided\x12\x13\n\x0bproposal_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x02 \x01(\t\x12\x31\n\x05state\x18\x03 \x01(\x0e\x32\".workflow_copilot.v1.ProposalState\x12\x18\n\x10\x61\x63\x63\x65pted_version\x18\x04 \x01(\r\x12\x15\n\rauto_accepted\x18\x05 \x01(\x08\"|\n\x11WorkflowPublished\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x1b\n\x13skyvern_workflow_id\x18\x02 \x01(\t\x12\x17\n\x0fskyvern_version\x18\x03 \x01(\r\x12 \n\x18restored_skyvern_version\x18\x04 \x01(\r\"\x11\n\x0fWorkflowDeleted\"\x1e\n\x0b\x43hatDeleted\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\"\x1c\n\nRunDeleted\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"\'\n\x13OrganizationChanged\x12\x10\n\x08settings\x18\x01 \x03(\t\"\\\n\nKeyCreated\x12\x0e\n\x06key_id\x18\x01 \x01(\t\x12\r\n\x05scope\x18\x02 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x1c\n\nKeyRevoked\x12\x0e\n\x06key_id\x18\x01 \x01(\t\"l\n\x0fIncidentChanged\x12\x13\n\x0bincident_id\x18\x01 \x01(\t\x12\x33\n\x06\x63hange\x18\x02 \x01(\x0e\x32#.workflow_copilot.v1.IncidentChange\x12\x0f\n\x07\x63hat_id\x18\x03 \x01(\t\"\xc4\x01\n\x0cRerunChanged\x12\x13\n\x0bincident_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x30\n\x06\x63hange\x18\x03 \x01(\x0e\x32 .workflow_copilot.v1.RerunChange\x12\x12\n\nnew_run_id\x18\x04 \x01(\t\x12\x17\n\x0fskyvern_version\x18\x05 \x01(\r\x12\x16\n\x0estarted_anyway\x18\x06 \x01(\x08\x12\x18\n\x10with_safe_blocks\x18\x07 \x01(\x08*\xa5\x02\n\x0eIncidentChange\x12\x1f\n\x1bINCIDENT_CHANGE_UNSPECIFIED\x10\x00\x12\x1a\n\x16INCIDENT_CHANGE_OPENED\x10\x01\x12\x1d\n\x19INCIDENT_CHANGE_EXPLAINED\x10\x02\x12 \n\x1cINCIDENT_CHANGE_CHAT_STARTED\x10\x03\x12\x19\n\x15INCIDENT_CHANGE_MUTED\x10\x04\x12\x1c\n\x18INCIDENT_CHANGE_RESOLVED\x10\x05\x12\x1c\n\x18INCIDENT_CHANGE_REOPENED\x10\x06\x12\x1b\n\x17INCIDENT_CHANGE_DELETED\x10\x07\x12!\n\x1dINCIDENT_CHANGE_DATA_ACCEPTED\x10\x08*{\n\x0bRerunChange\x12\x1c\n\x18RERUN_CHANGE_UNSPECIFIED\x10\x00\x12\x1a\n\x16RERUN_CHANGE_REQUESTED\x10\x01\x12\x18\n\x14RERUN_CHANGE_STARTED\x10\x02\x12\x18\n\x14RERUN_CHANGE_REFUSED\x10\x03\x32z\n\x0c\x45ventService\x12j\n\x0cStreamEvents\x12(.workflow_copilot.v1.StreamEventsRequest\x1a).workflow_copilot.v1.StreamEventsResponse\"\x03\x90\x02\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1fworkflow_copilot/v1/event.proto\x12\x13workflow_copilot.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\"workflow_copilot/v1/proposal.proto\"G\n\x13StreamEventsRequest\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\x04\x12\x10\n\x08\x66rom_now\x18\x02 \x01(\x08\x12\x0e\n\x06\x66ollow\x18\x03 \x01(\x08\"R\n\x14StreamEventsResponse\x12*\n\x06\x65vents\x18\x01 \x03(\x0b\x32\x1a.workflow_copilot.v1.Event\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\x04\"\xf4\x07\n\x05\x45vent\x12\x10\n\x08sequence\x18\x01 \x01(\x04\x12/\n\x0b\x63reate_time\x18\x02 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\r\n\x05\x61\x63tor\x18\x03 \x01(\t\x12\x0e\n\x06key_id\x18\x04 \x01(\t\x12\x13\n\x0bworkflow_id\x18\x05 \x01(\t\x12:\n\rproposal_made\x18\n \x01(\x0b\x32!.workflow_copilot.v1.ProposalMadeH\x00\x12@\n\x10proposal_decided\x18\x0b \x01(\x0b\x32$.workflow_copilot.v1.ProposalDecidedH\x00\x12\x44\n\x12workflow_published\x18\x0c \x01(\x0b\x32&.workflow_copilot.v1.WorkflowPublishedH\x00\x12@\n\x10workflow_deleted\x18\r \x01(\x0b\x32$.workflow_copilot.v1.WorkflowDeletedH\x00\x12\x38\n\x0c\x63hat_deleted\x18\x0e \x01(\x0b\x32 .workflow_copilot.v1.ChatDeletedH\x00\x12\x36\n\x0brun_deleted\x18\x0f \x01(\x0b\x32\x1f.workflow_copilot.v1.RunDeletedH\x00\x12@\n\x10workflow_changed\x18\x10 \x01(\x0b\x32$.workflow_copilot.v1.WorkflowChangedH\x00\x12\x38\n\x0c\x63hat_changed\x18\x11 \x01(\x0b\x32 .workflow_copilot.v1.ChatChangedH\x00\x12@\n\x10incident_changed\x18\x14 \x01(\x0b\x32$.workflow_copilot.v1.IncidentChangedH\x00\x12:\n\rrerun_changed\x18\x15 \x01(\x0b\x32!.workflow_copilot.v1.RerunChangedH\x00\x12@\n\x10incident_updated\x18\x16 \x01(\x0b\x32$.workflow_copilot.v1.IncidentUpdatedH\x00\x12H\n\x14organization_changed\x18\x1e \x01(\x0b\x32(.workflow_copilot.v1.OrganizationChangedH\x00\x12\x36\n\x0bkey_created\x18\x1f \x01(\x0b\x32\x1f.workflow_copilot.v1.KeyCreatedH\x00\x12\x36\n\x0bkey_revoked\x18  \x01(\x0b\x32\x1f.workflow_copilot.v1.KeyRevokedH\x00\x42\x06\n\x04kind\"E\n\x0cProposalMade\x12\x13\n\x0bproposal_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x02 \x01(\t\x12\x0f\n\x07turn_id\x18\x03 \x01(\t\"\x9b\x01\n\x0fProposalDecided\x12\x13\n\x0bproposal_id\x18\x01 \x01(\t\x12\x0f\n\x07\x63hat_id\x18\x02 \x01(\t\x12\x31\n\x05state\x18\x03 \x01(\x0e\x32\".workflow_copilot.v1.ProposalState\x12\x18\n\x10\x61\x63\x63\x65pted_version\x18\x04 \x01(\r\x12\x15\n\rauto_accepted\x18\x05 \x01(\x08\"|\n\x11WorkflowPublished\x12\x0f\n\x07version\x18\x01 \x01(\r\x12\x1b\n\x13skyvern_workflow_id\x18\x02 \x01(\t\x12\x17\n\x0fskyvern_version\x18\x03 \x01(\r\x12 \n\x18restored_skyvern_version\x18\x04 \x01(\r\"\"\n\x0fWorkflowChanged\x12\x0f\n\x07version\x18\x01 \x01(\r\"`\n\x0b\x43hatChanged\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\x12/\n\x06\x63hange\x18\x02 \x01(\x0e\x32\x1f.workflow_copilot.v1.ChatChange\x12\x0f\n\x07turn_id\x18\x03 \x01(\t\"\x11\n\x0fWorkflowDeleted\"\x1e\n\x0b\x43hatDeleted\x12\x0f\n\x07\x63hat_id\x18\x01 \x01(\t\"\x1c\n\nRunDeleted\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"\'\n\x13OrganizationChanged\x12\x10\n\x08settings\x18\x01 \x03(\t\"\\\n\nKeyCreated\x12\x0e\n\x06key_id\x18\x01 \x01(\t\x12\r\n\x05scope\x18\x02 \x01(\t\x12/\n\x0b\x65xpire_time\x18\x03 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\"\x1c\n\nKeyRevoked\x12\x0e\n\x06key_id\x18\x01 \x01(\t\"&\n\x0fIncidentUpdated\x12\x13\n\x0bincident_id\x18\x01 \x01(\t\"l\n\x0fIncidentChanged\x12\x13\n\x0bincident_id\x18\x01 \x01(\t\x12\x33\n\x06\x63hange\x18\x02 \x01(\x0e\x32#.workflow_copilot.v1.IncidentChange\x12\x0f\n\x07\x63hat_id\x18\x03 \x01(\t\"\xc4\x01\n\x0cRerunChanged\x12\x13\n\x0bincident_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x30\n\x06\x63hange\x18\x03 \x01(\x0e\x32 .workflow_copilot.v1.RerunChange\x12\x12\n\nnew_run_id\x18\x04 \x01(\t\x12\x17\n\x0fskyvern_version\x18\x05 \x01(\r\x12\x16\n\x0estarted_anyway\x18\x06 \x01(\x08\x12\x18\n\x10with_safe_blocks\x18\x07 \x01(\x08*\xdc\x01\n\nChatChange\x12\x1b\n\x17\x43HAT_CHANGE_UNSPECIFIED\x10\x00\x12\x1c\n\x18\x43HAT_CHANGE_TURN_STARTED\x10\x01\x12\x1c\n\x18\x43HAT_CHANGE_TURN_RESUMED\x10\x02\x12\x1c\n\x18\x43HAT_CHANGE_TURN_STEERED\x10\x03\x12\x1c\n\x18\x43HAT_CHANGE_TURN_STOPPED\x10\x04\x12\x1f\n\x1b\x43HAT_CHANGE_PROPOSAL_MERGED\x10\x05\x12\x18\n\x14\x43HAT_CHANGE_SETTINGS\x10\x06*\xa5\x02\n\x0eIncidentChange\x12\x1f\n\x1bINCIDENT_CHANGE_UNSPECIFIED\x10\x00\x12\x1a\n\x16INCIDENT_CHANGE_OPENED\x10\x01\x12\x1d\n\x19INCIDENT_CHANGE_EXPLAINED\x10\x02\x12 \n\x1cINCIDENT_CHANGE_CHAT_STARTED\x10\x03\x12\x19\n\x15INCIDENT_CHANGE_MUTED\x10\x04\x12\x1c\n\x18INCIDENT_CHANGE_RESOLVED\x10\x05\x12\x1c\n\x18INCIDENT_CHANGE_REOPENED\x10\x06\x12\x1b\n\x17INCIDENT_CHANGE_DELETED\x10\x07\x12!\n\x1dINCIDENT_CHANGE_DATA_ACCEPTED\x10\x08*{\n\x0bRerunChange\x12\x1c\n\x18RERUN_CHANGE_UNSPECIFIED\x10\x00\x12\x1a\n\x16RERUN_CHANGE_REQUESTED\x10\x01\x12\x18\n\x14RERUN_CHANGE_STARTED\x10\x02\x12\x18\n\x14RERUN_CHANGE_REFUSED\x10\x03\x32z\n\x0c\x45ventService\x12j\n\x0cStreamEvents\x12(.workflow_copilot.v1.StreamEventsRequest\x1a).workflow_copilot.v1.StreamEventsResponse\"\x03\x90\x02\x01\x30\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,38 +35,46 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_EVENTSERVICE'].methods_by_name['StreamEvents']._loaded_options = None
   _globals['_EVENTSERVICE'].methods_by_name['StreamEvents']._serialized_options = b'\220\002\001'
-  _globals['_INCIDENTCHANGE']._serialized_start=2018
-  _globals['_INCIDENTCHANGE']._serialized_end=2311
-  _globals['_RERUNCHANGE']._serialized_start=2313
-  _globals['_RERUNCHANGE']._serialized_end=2436
+  _globals['_CHATCHANGE']._serialized_start=2382
+  _globals['_CHATCHANGE']._serialized_end=2602
+  _globals['_INCIDENTCHANGE']._serialized_start=2605
+  _globals['_INCIDENTCHANGE']._serialized_end=2898
+  _globals['_RERUNCHANGE']._serialized_start=2900
+  _globals['_RERUNCHANGE']._serialized_end=3023
   _globals['_STREAMEVENTSREQUEST']._serialized_start=125
   _globals['_STREAMEVENTSREQUEST']._serialized_end=196
   _globals['_STREAMEVENTSRESPONSE']._serialized_start=198
   _globals['_STREAMEVENTSRESPONSE']._serialized_end=280
   _globals['_EVENT']._serialized_start=283
-  _globals['_EVENT']._serialized_end=1105
-  _globals['_PROPOSALMADE']._serialized_start=1107
-  _globals['_PROPOSALMADE']._serialized_end=1176
-  _globals['_PROPOSALDECIDED']._serialized_start=1179
-  _globals['_PROPOSALDECIDED']._serialized_end=1334
-  _globals['_WORKFLOWPUBLISHED']._serialized_start=1336
-  _globals['_WORKFLOWPUBLISHED']._serialized_end=1460
-  _globals['_WORKFLOWDELETED']._serialized_start=1462
-  _globals['_WORKFLOWDELETED']._serialized_end=1479
-  _globals['_CHATDELETED']._serialized_start=1481
-  _globals['_CHATDELETED']._serialized_end=1511
-  _globals['_RUNDELETED']._serialized_start=1513
-  _globals['_RUNDELETED']._serialized_end=1541
-  _globals['_ORGANIZATIONCHANGED']._serialized_start=1543
-  _globals['_ORGANIZATIONCHANGED']._serialized_end=1582
-  _globals['_KEYCREATED']._serialized_start=1584
-  _globals['_KEYCREATED']._serialized_end=1676
-  _globals['_KEYREVOKED']._serialized_start=1678
-  _globals['_KEYREVOKED']._serialized_end=1706
-  _globals['_INCIDENTCHANGED']._serialized_start=1708
-  _globals['_INCIDENTCHANGED']._serialized_end=1816
-  _globals['_RERUNCHANGED']._serialized_start=1819
-  _globals['_RERUNCHANGED']._serialized_end=2015
-  _globals['_EVENTSERVICE']._serialized_start=2438
-  _globals['_EVENTSERVICE']._serialized_end=2560
+  _globals['_EVENT']._serialized_end=1295
+  _globals['_PROPOSALMADE']._serialized_start=1297
+  _globals['_PROPOSALMADE']._serialized_end=1366
+  _globals['_PROPOSALDECIDED']._serialized_start=1369
+  _globals['_PROPOSALDECIDED']._serialized_end=1524
+  _globals['_WORKFLOWPUBLISHED']._serialized_start=1526
+  _globals['_WORKFLOWPUBLISHED']._serialized_end=1650
+  _globals['_WORKFLOWCHANGED']._serialized_start=1652
+  _globals['_WORKFLOWCHANGED']._serialized_end=1686
+  _globals['_CHATCHANGED']._serialized_start=1688
+  _globals['_CHATCHANGED']._serialized_end=1784
+  _globals['_WORKFLOWDELETED']._serialized_start=1786
+  _globals['_WORKFLOWDELETED']._serialized_end=1803
+  _globals['_CHATDELETED']._serialized_start=1805
+  _globals['_CHATDELETED']._serialized_end=1835
+  _globals['_RUNDELETED']._serialized_start=1837
+  _globals['_RUNDELETED']._serialized_end=1865
+  _globals['_ORGANIZATIONCHANGED']._serialized_start=1867
+  _globals['_ORGANIZATIONCHANGED']._serialized_end=1906
+  _globals['_KEYCREATED']._serialized_start=1908
+  _globals['_KEYCREATED']._serialized_end=2000
+  _globals['_KEYREVOKED']._serialized_start=2002
+  _globals['_KEYREVOKED']._serialized_end=2030
+  _globals['_INCIDENTUPDATED']._serialized_start=2032
+  _globals['_INCIDENTUPDATED']._serialized_end=2070
+  _globals['_INCIDENTCHANGED']._serialized_start=2072
+  _globals['_INCIDENTCHANGED']._serialized_end=2180
+  _globals['_RERUNCHANGED']._serialized_start=2183
+  _globals['_RERUNCHANGED']._serialized_end=2379
+  _globals['_EVENTSERVICE']._serialized_start=3025
+  _globals['_EVENTSERVICE']._serialized_end=3147
 # @@protoc_insertion_point(module_scope)

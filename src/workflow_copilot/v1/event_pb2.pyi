@@ -21,6 +21,46 @@ else:
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
+class _ChatChange:
+    ValueType = _typing.NewType("ValueType", _builtins.int)
+    V: _TypeAlias = ValueType  # noqa: Y015
+
+class _ChatChangeEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ChatChange.ValueType], _builtins.type):
+    DESCRIPTOR: _descriptor.EnumDescriptor
+    CHAT_CHANGE_UNSPECIFIED: _ChatChange.ValueType  # 0
+    """Never sent."""
+    CHAT_CHANGE_TURN_STARTED: _ChatChange.ValueType  # 1
+    """A message started a turn, and perhaps the chat."""
+    CHAT_CHANGE_TURN_RESUMED: _ChatChange.ValueType  # 2
+    """A paused turn was answered, or a failed one retried, so that it runs again."""
+    CHAT_CHANGE_TURN_STEERED: _ChatChange.ValueType  # 3
+    """A turn was sent a message with SteerTurn."""
+    CHAT_CHANGE_TURN_STOPPED: _ChatChange.ValueType  # 4
+    """A turn was completed, paused or cancelled, or it failed."""
+    CHAT_CHANGE_PROPOSAL_MERGED: _ChatChange.ValueType  # 5
+    """A turn's proposal was merged with a newer version, and is still pending."""
+    CHAT_CHANGE_SETTINGS: _ChatChange.ValueType  # 6
+    """Its title or its auto-accept changed."""
+
+class ChatChange(_ChatChange, metaclass=_ChatChangeEnumTypeWrapper):
+    """What happened in a chat. Values may be added."""
+
+CHAT_CHANGE_UNSPECIFIED: ChatChange.ValueType  # 0
+"""Never sent."""
+CHAT_CHANGE_TURN_STARTED: ChatChange.ValueType  # 1
+"""A message started a turn, and perhaps the chat."""
+CHAT_CHANGE_TURN_RESUMED: ChatChange.ValueType  # 2
+"""A paused turn was answered, or a failed one retried, so that it runs again."""
+CHAT_CHANGE_TURN_STEERED: ChatChange.ValueType  # 3
+"""A turn was sent a message with SteerTurn."""
+CHAT_CHANGE_TURN_STOPPED: ChatChange.ValueType  # 4
+"""A turn was completed, paused or cancelled, or it failed."""
+CHAT_CHANGE_PROPOSAL_MERGED: ChatChange.ValueType  # 5
+"""A turn's proposal was merged with a newer version, and is still pending."""
+CHAT_CHANGE_SETTINGS: ChatChange.ValueType  # 6
+"""Its title or its auto-accept changed."""
+Global___ChatChange: _TypeAlias = ChatChange  # noqa: Y015
+
 class _IncidentChange:
     ValueType = _typing.NewType("ValueType", _builtins.int)
     V: _TypeAlias = ValueType  # noqa: Y015
@@ -176,8 +216,11 @@ class Event(_message.Message):
     WORKFLOW_DELETED_FIELD_NUMBER: _builtins.int
     CHAT_DELETED_FIELD_NUMBER: _builtins.int
     RUN_DELETED_FIELD_NUMBER: _builtins.int
+    WORKFLOW_CHANGED_FIELD_NUMBER: _builtins.int
+    CHAT_CHANGED_FIELD_NUMBER: _builtins.int
     INCIDENT_CHANGED_FIELD_NUMBER: _builtins.int
     RERUN_CHANGED_FIELD_NUMBER: _builtins.int
+    INCIDENT_UPDATED_FIELD_NUMBER: _builtins.int
     ORGANIZATION_CHANGED_FIELD_NUMBER: _builtins.int
     KEY_CREATED_FIELD_NUMBER: _builtins.int
     KEY_REVOKED_FIELD_NUMBER: _builtins.int
@@ -220,12 +263,24 @@ class Event(_message.Message):
         """A run was erased."""
 
     @_builtins.property
+    def workflow_changed(self) -> Global___WorkflowChanged:
+        """A workflow was created, or has a new version or new cases."""
+
+    @_builtins.property
+    def chat_changed(self) -> Global___ChatChanged:
+        """Something happened in a chat. The steps of a running turn cause no event: WatchTurn has those."""
+
+    @_builtins.property
     def incident_changed(self) -> Global___IncidentChanged:
         """An incident opened, or something happened to one."""
 
     @_builtins.property
     def rerun_changed(self) -> Global___RerunChanged:
         """A person asked for a run of an incident to be started again, or Skyvern's answer to that became known."""
+
+    @_builtins.property
+    def incident_updated(self) -> Global___IncidentUpdated:
+        """What GetIncident returns has changed in a lesser way, such as by one more failed run."""
 
     @_builtins.property
     def organization_changed(self) -> Global___OrganizationChanged:
@@ -253,17 +308,20 @@ class Event(_message.Message):
         workflow_deleted: Global___WorkflowDeleted | None = ...,
         chat_deleted: Global___ChatDeleted | None = ...,
         run_deleted: Global___RunDeleted | None = ...,
+        workflow_changed: Global___WorkflowChanged | None = ...,
+        chat_changed: Global___ChatChanged | None = ...,
         incident_changed: Global___IncidentChanged | None = ...,
         rerun_changed: Global___RerunChanged | None = ...,
+        incident_updated: Global___IncidentUpdated | None = ...,
         organization_changed: Global___OrganizationChanged | None = ...,
         key_created: Global___KeyCreated | None = ...,
         key_revoked: Global___KeyRevoked | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["chat_deleted", b"chat_deleted", "create_time", b"create_time", "incident_changed", b"incident_changed", "key_created", b"key_created", "key_revoked", b"key_revoked", "kind", b"kind", "organization_changed", b"organization_changed", "proposal_decided", b"proposal_decided", "proposal_made", b"proposal_made", "rerun_changed", b"rerun_changed", "run_deleted", b"run_deleted", "workflow_deleted", b"workflow_deleted", "workflow_published", b"workflow_published"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["chat_changed", b"chat_changed", "chat_deleted", b"chat_deleted", "create_time", b"create_time", "incident_changed", b"incident_changed", "incident_updated", b"incident_updated", "key_created", b"key_created", "key_revoked", b"key_revoked", "kind", b"kind", "organization_changed", b"organization_changed", "proposal_decided", b"proposal_decided", "proposal_made", b"proposal_made", "rerun_changed", b"rerun_changed", "run_deleted", b"run_deleted", "workflow_changed", b"workflow_changed", "workflow_deleted", b"workflow_deleted", "workflow_published", b"workflow_published"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "chat_deleted", b"chat_deleted", "create_time", b"create_time", "incident_changed", b"incident_changed", "key_created", b"key_created", "key_id", b"key_id", "key_revoked", b"key_revoked", "kind", b"kind", "organization_changed", b"organization_changed", "proposal_decided", b"proposal_decided", "proposal_made", b"proposal_made", "rerun_changed", b"rerun_changed", "run_deleted", b"run_deleted", "sequence", b"sequence", "workflow_deleted", b"workflow_deleted", "workflow_id", b"workflow_id", "workflow_published", b"workflow_published"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "chat_changed", b"chat_changed", "chat_deleted", b"chat_deleted", "create_time", b"create_time", "incident_changed", b"incident_changed", "incident_updated", b"incident_updated", "key_created", b"key_created", "key_id", b"key_id", "key_revoked", b"key_revoked", "kind", b"kind", "organization_changed", b"organization_changed", "proposal_decided", b"proposal_decided", "proposal_made", b"proposal_made", "rerun_changed", b"rerun_changed", "run_deleted", b"run_deleted", "sequence", b"sequence", "workflow_changed", b"workflow_changed", "workflow_deleted", b"workflow_deleted", "workflow_id", b"workflow_id", "workflow_published", b"workflow_published"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["proposal_made", "proposal_decided", "workflow_published", "workflow_deleted", "chat_deleted", "run_deleted", "incident_changed", "rerun_changed", "organization_changed", "key_created", "key_revoked"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["proposal_made", "proposal_decided", "workflow_published", "workflow_deleted", "chat_deleted", "run_deleted", "workflow_changed", "chat_changed", "incident_changed", "rerun_changed", "incident_updated", "organization_changed", "key_created", "key_revoked"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -370,6 +428,58 @@ class WorkflowPublished(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___WorkflowPublished: _TypeAlias = WorkflowPublished  # noqa: Y015
+
+@_typing.final
+class WorkflowChanged(_message.Message):
+    """A workflow was created, or has a new version or new cases."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    VERSION_FIELD_NUMBER: _builtins.int
+    version: _builtins.int
+    """The new version, which is 1 for a new workflow. 0 if only its cases or its link to Skyvern changed."""
+    def __init__(
+        self,
+        *,
+        version: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["version", b"version"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___WorkflowChanged: _TypeAlias = WorkflowChanged  # noqa: Y015
+
+@_typing.final
+class ChatChanged(_message.Message):
+    """Something happened in a chat."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHAT_ID_FIELD_NUMBER: _builtins.int
+    CHANGE_FIELD_NUMBER: _builtins.int
+    TURN_ID_FIELD_NUMBER: _builtins.int
+    chat_id: _builtins.str
+    """The chat's id, for GetChatHistory."""
+    change: Global___ChatChange.ValueType
+    """What happened."""
+    turn_id: _builtins.str
+    """The turn that it happened to. Empty for SETTINGS."""
+    def __init__(
+        self,
+        *,
+        chat_id: _builtins.str = ...,
+        change: Global___ChatChange.ValueType = ...,
+        turn_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["change", b"change", "chat_id", b"chat_id", "turn_id", b"turn_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ChatChanged: _TypeAlias = ChatChanged  # noqa: Y015
 
 @_typing.final
 class WorkflowDeleted(_message.Message):
@@ -511,8 +621,32 @@ class KeyRevoked(_message.Message):
 Global___KeyRevoked: _TypeAlias = KeyRevoked  # noqa: Y015
 
 @_typing.final
+class IncidentUpdated(_message.Message):
+    """An incident gained or lost a run, or the state of its fix or of its reruns changed. It is for clients that show
+    incidents. Those that tell people of them should follow IncidentChanged alone.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    INCIDENT_ID_FIELD_NUMBER: _builtins.int
+    incident_id: _builtins.str
+    """The incident's id, for GetIncident."""
+    def __init__(
+        self,
+        *,
+        incident_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["incident_id", b"incident_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___IncidentUpdated: _TypeAlias = IncidentUpdated  # noqa: Y015
+
+@_typing.final
 class IncidentChanged(_message.Message):
-    """An incident opened, or something happened to one. A further failed run of an incident causes no event."""
+    """An incident opened, or something happened to one. A further failed run causes only an IncidentUpdated."""
 
     DESCRIPTOR: _descriptor.Descriptor
 

@@ -326,6 +326,7 @@ class PageReplay(_message.Message):
     URL_FIELD_NUMBER: _builtins.int
     INPUT_GROUP_FIELD_NUMBER: _builtins.int
     EXCLUSION_REASON_FIELD_NUMBER: _builtins.int
+    ELEMENTS_FIELD_NUMBER: _builtins.int
     source: Global___PageSource.ValueType
     """Where the pages came from."""
     differs: _builtins.bool
@@ -350,6 +351,12 @@ class PageReplay(_message.Message):
     def block_labels(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """The changed code blocks that ran to their end on the pages."""
 
+    @_builtins.property
+    def elements(self) -> _containers.RepeatedCompositeFieldContainer[Global___FoundElement]:
+        """The elements that the changed code found on the pages, in the order of its calls. At most 10, with the last always
+        among them, and only for the first run with each verdict.
+        """
+
     def __init__(
         self,
         *,
@@ -362,11 +369,56 @@ class PageReplay(_message.Message):
         url: _builtins.str = ...,
         input_group: _builtins.int = ...,
         exclusion_reason: Global___ExclusionReason.ValueType = ...,
+        elements: _abc.Iterable[Global___FoundElement] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["block_labels", b"block_labels", "blocks_differ", b"blocks_differ", "code_line", b"code_line", "differs", b"differs", "exclusion_reason", b"exclusion_reason", "input_group", b"input_group", "line", b"line", "source", b"source", "url", b"url"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["block_labels", b"block_labels", "blocks_differ", b"blocks_differ", "code_line", b"code_line", "differs", b"differs", "elements", b"elements", "exclusion_reason", b"exclusion_reason", "input_group", b"input_group", "line", b"line", "source", b"source", "url", b"url"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PageReplay: _TypeAlias = PageReplay  # noqa: Y015
+
+@_typing.final
+class FoundElement(_message.Message):
+    """An element that a call of page code found on a recorded page. Its strings come from a website, so never render them
+    as markup.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BLOCK_LABEL_FIELD_NUMBER: _builtins.int
+    LINE_FIELD_NUMBER: _builtins.int
+    ACTION_FIELD_NUMBER: _builtins.int
+    ELEMENT_FIELD_NUMBER: _builtins.int
+    URL_FIELD_NUMBER: _builtins.int
+    RECORDED_ELEMENT_FIELD_NUMBER: _builtins.int
+    block_label: _builtins.str
+    """The code block's label."""
+    line: _builtins.int
+    """The call's line in the workflow's text, from 1; 0 if the text does not show the code line by line."""
+    action: _builtins.str
+    """The Playwright method, such as "click" or "inner_text"."""
+    element: _builtins.str
+    """The element, as an HTML tag and its text."""
+    url: _builtins.str
+    """The address of its page."""
+    recorded_element: _builtins.str
+    """If the run acted on another element at that point, that one."""
+    def __init__(
+        self,
+        *,
+        block_label: _builtins.str = ...,
+        line: _builtins.int = ...,
+        action: _builtins.str = ...,
+        element: _builtins.str = ...,
+        url: _builtins.str = ...,
+        recorded_element: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action", b"action", "block_label", b"block_label", "element", b"element", "line", b"line", "recorded_element", b"recorded_element", "url", b"url"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___FoundElement: _TypeAlias = FoundElement  # noqa: Y015
