@@ -43,6 +43,15 @@ async def test_runs_with_one_fault_make_one_incident_and_no_model_is_asked(eithe
     assert not model.requests
 
 
+async def test_an_incident_shows_masks_of_the_wrong_data_beside_the_usual(service):
+    ledger = await Ledger.with_history(service)
+    await ledger.reads(swapped)
+
+    first = (await ledger.incident()).anomalies[0]
+    assert first.found == 'numbers as text such as "$999.99" in every row'
+    assert first.usual == 'codes such as "AA-99999"'
+
+
 async def test_a_test_run_is_neither_judged_nor_learned_and_given_findings_are_ignored(service):
     ledger = await Ledger.with_history(service)
     assert not (await ledger.reads(swapped, copilot_test=True)).anomalies

@@ -1,7 +1,9 @@
 """Says what is odd about a run beside what is usual, with masked examples. Workers run this."""
 
+from typing import NamedTuple
+
 from workflow_copilot.runs.redaction import RunRedactor
-from workflow_copilot.text import one_line, plural
+from workflow_copilot.text import one_line
 from workflow_copilot.v1.activity_pb2 import Anomaly, Run
 from workflow_copilot.workflow.wording import quote
 
@@ -34,8 +36,15 @@ _STYLES = {
 }
 
 
+class _Oddity(NamedTuple):
+    predicate: str
+    """The sentence, after its subject."""
+    found: str
+    usual: str
+
+
 def describe(run: Run, deviations: list[Deviation], redactor: RunRedactor) -> list[Anomaly]:
-    """Put each deviation of a run in a sentence."""
+    """Put each deviation of a run in a sentence, and in two phrases to show side by side."""
     fields = {(label, one.id): one for label, _, found in read_blocks(run) for one in found}
 
     def path_of(label: str, field_id: str, known: str = "") -> str:
@@ -53,7 +62,14 @@ def describe(run: Run, deviations: list[Deviation], redactor: RunRedactor) -> li
             subject = _short(path) if path else "A field"
         odd = _what_is_odd(one, fields.get((label, one.field_id)), _short(path_of(label, one.other_id)))
         anomalies.append(
-            Anomaly(kind=one.kind, block_label=one_line(label, PATH_CHARS), path=path, description=f"{subject} {odd}.")
+            Anomaly(
+                kind=one.kind,
+                block_label=one_line(label, PATH_CHARS),
+                path=path,
+                description=f"{subject} {odd.predicate}.",
+                found=odd.found,
+                usual=odd.usual,
+            )
         )
     return anomalies
 
@@ -62,46 +78,62 @@ def _short(path: str) -> str:
     return quote(path.removeprefix("extracted_information.").removeprefix("extracted_information[]."))
 
 
-def _what_is_odd(one: Deviation, field: Field | None, other: str) -> str:
+def _what_is_odd(one: Deviation, field: Field | None, other: str) -> _Oddity:
     count, among, trait = round(one.count), round(one.among), one.trait
     where = "" if among <= 1 else " in every row" if count == among else f" in {count} of {among} rows that were read"
     before = f"; that happened in {max(one.usual, 0.01):.0%} of cases before" if one.usual else ""
     usual = _in_words(one.usual_form, one.usual_example)
+
+    def holds(found: str, whose: str = "") -> _Oddity:
+        return _Oddity(f"holds {whose}{found}, where it usually holds {usual}", found, usual)
+
     if one.field_id == ANY_DATA:
-        return f"has no {'data' if trait == EMPTY else 'rows'}, where it always had some"
+        what = "data" if trait == EMPTY else "rows"
+        return _Oddity(f"has no {what}, where it always had some", f"no {what}", f"some {what}")
     if trait == FAILED:
-        times = f" {count} of {among} times" if among > 1 else ""
-        return f"failed{times} and the run went on, where it usually succeeds{before}"
+        found = f"failed {count} of {among} times" if among > 1 else "failed"
+        return _Oddity(f"{found} and the run went on, where it usually succeeds{before}", found, "succeeds")
     if trait in (compare.FEW_ROWS, compare.NO_ROWS):
-        if one.field_id == PASSES:
-            return f"made {count or 'no'} pass{'es' * (count != 1)}, where it usually makes about {one.usual:,.0f}"
-        return f"has {plural(count, 'row') if count else 'no rows'}, where it usually has about {one.usual:,.0f}"
+        return _too_few(count, one.usual, are_passes=one.field_id == PASSES)
     if trait == EMPTY:
-        state = "has no rows" if one.kind == compare.TOO_FEW_ROWS else "is empty" if field else "is missing"
-        return f"{state}{where}, where it usually holds {usual}{before}"
+        verb, state = (
+            ("has", "no rows") if one.kind == compare.TOO_FEW_ROWS else ("is", "empty" if field else "missing")
+        )
+        return _Oddity(f"{verb} {state}{where}, where it usually holds {usual}{before}", state + where, usual)
     if trait == PLACEHOLDER:
         texts = (value.strip() for value in (field.reading.values if field else ()) if isinstance(value, str))
-        shown = next((text for text in texts if text.lower() in forms.PLACEHOLDERS), "NaN")
-        return f"holds {quote(shown)}{where}, where it usually holds {usual}"
+        return holds(quote(next((text for text in texts if text.lower() in forms.PLACEHOLDERS), "NaN")) + where)
     if trait in (HEADING, WORDS_FIRST):
-        what = f"its own heading{where}" if trait == HEADING else "words in its first row, as a heading would"
-        return f"holds {what}, where it usually holds {usual}"
+        return holds(f"its own heading{where}" if trait == HEADING else "words in its first row, as a heading would")
     if trait == compare.SAME_FILE:
-        return "shows the same file as in the run before, whose inputs were different; each run usually has its own"
+        found = "the same file as in the run before"
+        predicate = f"shows {found}, whose inputs were different; each run usually has its own"
+        return _Oddity(predicate, found, "another file in each run")
     if one.kind == compare.REPEATED_VALUE:
         thing = "file" if field and field.key == "checksum" else "value"
-        what = f"one {thing} {among + 1} times" if count == among else f"{count} repeats among {among + 1} {thing}s"
-        return f"shows {what}, where its {thing}s usually differ"
+        found = f"one {thing} {among + 1} times" if count == among else f"{count} repeats among {among + 1} {thing}s"
+        return _Oddity(f"shows {found}, where its {thing}s usually differ", found, f"different {thing}s")
     if trait == COPY:
-        return "is the same as another field in every row, where the two usually differ"
+        found = "the same as another field in every row"
+        return _Oddity(f"is {found}, where the two usually differ", found, "values of its own")
     if trait.startswith(compare.SWAPPED):
-        return f"and {other} seem to have moved: each looks more like the other usually does than like itself"
+        predicate = f"and {other} seem to have moved: each looks more like the other usually does than like itself"
+        return _Oddity(predicate, f"values like those of {other}", "values of its own")
     if trait in _STYLES:
-        return f"has {_STYLES[trait]}, where it usually has {_STYLES[forms.RIVALS[trait]]}"
+        found, rival = _STYLES[trait], _STYLES[forms.RIVALS[trait]]
+        return _Oddity(f"has {found}, where it usually has {rival}", found, rival)
     if trait in (compare.LARGER, compare.SMALLER):
-        return f"holds numbers about {float(f'{one.count:.1g}'):,.0f} times {trait} than it usually does"
+        found = f"numbers about {float(f'{one.count:.1g}'):,.0f} times {trait}"
+        return _Oddity(f"holds {found} than it usually does", found, usual)
     moved = f"what {other} usually does: " if one.other_id else ""
-    return f"holds {moved}{_in_words(trait, _example(field, trait))}{where}, where it usually holds {usual}"
+    return holds(_in_words(trait, _example(field, trait)) + where, moved)
+
+
+def _too_few(count: int, typical: float, *, are_passes: bool) -> _Oddity:
+    one, many = ("pass", "passes") if are_passes else ("row", "rows")
+    did, does = ("made", "makes") if are_passes else ("has", "has")
+    found, about = f"{f'{count:,}' if count else 'no'} {one if count == 1 else many}", f"about {typical:,.0f}"
+    return _Oddity(f"{did} {found}, where it usually {does} {about}", found, f"{about} {many}")
 
 
 def _example(field: Field | None, trait: str) -> str:
