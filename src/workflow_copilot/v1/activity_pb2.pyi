@@ -292,6 +292,10 @@ class _QueueReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_QueueReas
     """The organization is running its limit of turns at once."""
     QUEUE_REASON_CHAT_BUSY: _QueueReason.ValueType  # 5
     """A turn is running or paused in the incident's chat."""
+    QUEUE_REASON_SERVICE_BUSY: _QueueReason.ValueType  # 6
+    """The service has no room for another turn at the moment."""
+    QUEUE_REASON_START_FAILED: _QueueReason.ValueType  # 7
+    """Its turn could not be started, because of a fault in the service. It is tried again within 15 minutes."""
 
 class QueueReason(_QueueReason, metaclass=_QueueReasonEnumTypeWrapper):
     """What a queued fix waits for. Values may be added."""
@@ -308,6 +312,10 @@ QUEUE_REASON_TOO_MANY_TURNS: QueueReason.ValueType  # 4
 """The organization is running its limit of turns at once."""
 QUEUE_REASON_CHAT_BUSY: QueueReason.ValueType  # 5
 """A turn is running or paused in the incident's chat."""
+QUEUE_REASON_SERVICE_BUSY: QueueReason.ValueType  # 6
+"""The service has no room for another turn at the moment."""
+QUEUE_REASON_START_FAILED: QueueReason.ValueType  # 7
+"""Its turn could not be started, because of a fault in the service. It is tried again within 15 minutes."""
 Global___QueueReason: _TypeAlias = QueueReason  # noqa: Y015
 
 class _IncidentKind:
@@ -1577,7 +1585,7 @@ class Incident(_message.Message):
     left it: only their count and times remain.
     """
     queue_reason: Global___QueueReason.ValueType
-    """For a fix that is QUEUED, what it waits for."""
+    """For a fix that is QUEUED, what it waits for. A limit is named once a try to start a fix has run into it."""
     @_builtins.property
     def first_time(self) -> _timestamp_pb2.Timestamp:
         """When its first run ended."""

@@ -256,7 +256,7 @@ class Event(_message.Message):
 
     @_builtins.property
     def chat_deleted(self) -> Global___ChatDeleted:
-        """A chat was erased, with its proposals."""
+        """A chat was erased with its proposals, by a call or because it had expired."""
 
     @_builtins.property
     def run_deleted(self) -> Global___RunDeleted:
@@ -264,7 +264,7 @@ class Event(_message.Message):
 
     @_builtins.property
     def workflow_changed(self) -> Global___WorkflowChanged:
-        """A workflow was created, or has a new version or new cases."""
+        """A workflow was created, or has a new version, new cases or a changed link to Skyvern."""
 
     @_builtins.property
     def chat_changed(self) -> Global___ChatChanged:
@@ -431,7 +431,7 @@ Global___WorkflowPublished: _TypeAlias = WorkflowPublished  # noqa: Y015
 
 @_typing.final
 class WorkflowChanged(_message.Message):
-    """A workflow was created, or has a new version or new cases."""
+    """A workflow was created, or has a new version, new cases or a changed link to Skyvern."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
