@@ -13,8 +13,9 @@ from tests.support.database import add_migration, count, new_turn
 from tests.support.paths import RELEASED
 from tests.support.postgres import opened
 from workflow_copilot.settings import SettingsError
-from workflow_copilot.store import migrate, open_database, organizations, turns, usage, workflows
+from workflow_copilot.store import chats, migrate, open_database, organizations, turns, usage, workflows
 from workflow_copilot.store.paging import PageRequest
+from workflow_copilot.v1.turn_pb2 import TURN_STATE_PAUSED
 
 
 async def test_replicas_can_migrate_at_once(database_url):
@@ -111,3 +112,26 @@ async def test_a_release_keeps_which_version_matches_each_linked_copy(upgraded):
         seen = SimpleNamespace(version_id="w_new", digest=workflow.skyvern_link.skyvern_digest, yaml="another text")
         version = await upgraded.read(workflows.matching_version, workflow.workflow_id, seen)
         assert version == workflow.skyvern_link.synced_version
+
+
+async def test_a_release_s_chats_say_what_they_wait_for_and_which_message_is_automatic(upgraded):
+    found, _ = await upgraded.read(chats.list_recent, "default", None, None, PageRequest())
+    for chat in found:
+        first, *rest = (await upgraded.read(chats.last_messages, chat.chat_id, 100)).values()
+        assert chat.asks_question == bool(rest and rest[-1].options)
+        assert first.automatic == bool(chat.incident_id) == (chat.actor == "on-call")
+        assert not any(message.automatic for message in rest)
+    waiting, _ = await upgraded.read(chats.list_recent, "default", None, None, PageRequest(), waiting=True)
+    reasons = [(chat.asks_question, chat.turn_state == TURN_STATE_PAUSED, chat.pending_proposal_id) for chat in found]
+    assert all(map(any, zip(*reasons, strict=True)))
+    assert waiting == [chat for chat, its in zip(found, reasons, strict=True) if any(its)]
+
+
+async def test_a_person_who_took_the_name_of_automatic_fixes_stays_a_person(sqlite_url):
+    dump = (RELEASED / "2392ba2" / "sqlite.sql").read_text(encoding="utf-8")
+    await dumps.load(sqlite_url, f"{dump}\nUPDATE chats SET actor = 'on-call';")
+    async with opened(sqlite_url) as database:
+        found, _ = await database.read(chats.list_recent, "default", None, None, PageRequest())
+        firsts = [(await database.read(chats.last_messages, chat.chat_id, 100))[1] for chat in found]
+    assert [first.automatic for first in firsts] == [bool(chat.incident_id) for chat in found]
+    assert sum(first.automatic for first in firsts) == 1

@@ -4,6 +4,8 @@ Each checks under the chat's lock that the call is allowed now, and stores what 
 allowed raises, so it stores nothing. None changes its arguments, since the database may run a transaction twice.
 """
 
+from dataclasses import dataclass
+
 from workflow_copilot.caller import Caller
 from workflow_copilot.copilot import attachments, slash_commands
 from workflow_copilot.copilot.checkpoint import (
@@ -25,7 +27,7 @@ from workflow_copilot.errors import ServiceError, invalid, too_large
 from workflow_copilot.store import Tx, chats, incidents, organizations, proposals, turns, usage, workflows
 from workflow_copilot.store.chats import ChatRow
 from workflow_copilot.store.turns import TurnRow
-from workflow_copilot.text import clip, one_line
+from workflow_copilot.text import clip
 from workflow_copilot.v1.copilot_pb2 import Chat, ChatMessage, Sender, SteeringState
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.event_pb2 import IncidentChange
@@ -36,7 +38,6 @@ from workflow_copilot.workflow.secrets.masking import new_placeholders
 
 HISTORY_MESSAGES = 10
 MAX_WAITING_MESSAGES = 20
-TITLE_CHARS = 80
 
 
 class FixNotDue(Exception):
@@ -45,6 +46,24 @@ class FixNotDue(Exception):
 
 class FixesSpent(Exception):
     """The organization has reached its daily (UTC) limit of turns that start automatically to fix an incident."""
+
+
+class AlreadyAnswered(Exception):
+    """A call repeats the one that answered a pause. `sequence` is the number of that pause's event."""
+
+    def __init__(self, sequence: int) -> None:
+        super().__init__()
+        self.sequence = sequence
+
+
+@dataclass(frozen=True)
+class PauseCall:
+    """A call that answers a pause, by resuming or stopping its turn."""
+
+    turn_id: str
+    expected_sequence: int
+    request_id: str
+    request_hash: str
 
 
 async def send(tx: Tx, caller: Caller, new: NewMessage, lease_ms: int) -> tuple[TurnRow, Start | None]:
@@ -60,6 +79,7 @@ async def send(tx: Tx, caller: Caller, new: NewMessage, lease_ms: int) -> tuple[
         return repeat, None
     if row:
         require_same_workflow(row.chat, new.workflow_id)
+        _require_latest_turn(row, sent.expected_turn_id)
         if (latest := await turns.get(tx, caller.org, row.latest_turn_id)).is_open:
             raise turn_in_progress(latest, f"is {latest.state} in this chat")
     draft = Draft(base=await _read_base(tx, caller, new, row.chat.workflow_id if row else new.workflow_id))
@@ -69,8 +89,8 @@ async def send(tx: Tx, caller: Caller, new: NewMessage, lease_ms: int) -> tuple[
         conversation = Conversation(notes=row.notes, history=await _history(tx, caller.org, sent.chat_id))
         base_proposal_id = await _inherit_pending(tx, draft, sent.chat_id, sent.base_version)
     else:
-        conversation, base_proposal_id, title = Conversation(), "", one_line(new.request.message, TITLE_CHARS)
-        row = await chats.create(tx, caller.org, draft.base.workflow_id, caller.actor, title)
+        conversation, base_proposal_id = Conversation(), ""
+        row = await chats.create(tx, caller.org, draft.base.workflow_id, caller.actor, new.title)
     chat_id = row.chat.chat_id
     await chats.update(tx, chat_id, auto_accept=sent.auto_accept if sent.HasField("auto_accept") else None)
 
@@ -79,7 +99,12 @@ async def send(tx: Tx, caller: Caller, new: NewMessage, lease_ms: int) -> tuple[
         await _link_incident(tx, caller, new.request, chat_id)
     attached = await attachments.store(tx, caller.org, chat_id, new.files)
     request = new.request.model_copy(update={"attachments": [file.name for file in attached]})
-    message = ChatMessage(content=request.message, attachments=attached, selected_block_labels=request.selected_blocks)
+    message = ChatMessage(
+        content=request.message,
+        attachments=attached,
+        selected_block_labels=request.selected_blocks,
+        automatic=request.unattended,
+    )
     await _add_user_message(tx, caller, turn, message)
     checkpoint = Checkpoint(request=request, draft=draft, conversation=conversation)
     await turns.save_checkpoint(tx, turn, checkpoint.encode())
@@ -98,6 +123,17 @@ def _require_same_request(request_id: str, first_hash: str, request_hash: str) -
     if first_hash != request_hash:
         message = f"The request_id {request_id!r} was used for a different request"
         raise ServiceError(ErrorReason.ERROR_REASON_REQUEST_ID_REUSED, message, request_id=request_id)
+
+
+def _require_latest_turn(row: ChatRow, expected_turn_id: str) -> None:
+    if expected_turn_id not in ("", row.latest_turn_id):
+        raise ServiceError(
+            ErrorReason.ERROR_REASON_STALE_TURN,
+            "The chat has moved on since you last saw it, so the message was not sent",
+            chat_id=row.chat.chat_id,
+            expected_turn_id=expected_turn_id,
+            latest_turn_id=row.latest_turn_id,
+        )
 
 
 def require_same_workflow(chat: Chat, workflow_id: str) -> None:
@@ -217,12 +253,11 @@ async def steer(tx: Tx, caller: Caller, turn_id: str, text: str, request_id: str
     return stored
 
 
-async def resume(
-    tx: Tx, caller: Caller, turn_id: str, expected_sequence: int, intervention: Intervention | None, lease_ms: int
-) -> TurnRow:
+async def resume(tx: Tx, caller: Caller, call: PauseCall, intervention: Intervention | None, lease_ms: int) -> TurnRow:
     """Set a paused turn running again, with a new budget and with the user's answer, if they gave one."""
+    turn_id = call.turn_id
     _, turn = await lock_turn(tx, caller.org, turn_id)
-    require_paused(turn, expected_sequence)
+    await claim_pause(tx, turn, call)
     await turns.require_not_newer(tx, turn_id)
     answer = intervention or Intervention()
     await _require_quota(tx, caller, needs_model=not answer.propose)
@@ -241,12 +276,21 @@ async def resume(
     return await turns.set_running(tx, turn_id, turn.base_proposal_id, lease_ms)
 
 
-def require_paused(turn: TurnRow, expected_sequence: int) -> None:
-    """Raise ServiceError unless the turn is paused, at the event numbered `expected_sequence` if that is not 0."""
-    _require_stopped_at(turn, expected_sequence)
+async def claim_pause(tx: Tx, turn: TurnRow, call: PauseCall) -> None:
+    """Make `call` the one that answers the locked turn's pause.
+
+    Raises AlreadyAnswered for a repeated call, and ServiceError unless the turn is at the pause that the call expects.
+    """
+    if call.request_id and (repeat := await turns.find_pause_answer(tx, turn.organization, call.request_id)):
+        sequence, first_hash = repeat
+        _require_same_request(call.request_id, first_hash, call.request_hash)
+        raise AlreadyAnswered(sequence)
+    _require_stopped_at(turn, call.expected_sequence)
     if (turn.state, "resume") not in TRANSITIONS:
         message = f"Turn {turn.id!r} is {turn.state}, not paused"
         raise ServiceError(ErrorReason.ERROR_REASON_TURN_NOT_PAUSED, message, turn_id=turn.id, state=turn.state)
+    if call.request_id:
+        await turns.add_pause_answer(tx, turn, call.request_id, call.request_hash)
 
 
 def _require_stopped_at(turn: TurnRow, expected_sequence: int) -> None:

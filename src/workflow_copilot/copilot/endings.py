@@ -23,7 +23,6 @@ from workflow_copilot.v1.turn_pb2 import (
     TurnCancelled,
     TurnCompleted,
     TurnEvent,
-    TurnState,
     Usage,
     UserActionRequired,
 )
@@ -38,10 +37,6 @@ TRANSITIONS: dict[tuple[State, str], State] = {
     ("failed", "retry"): "running",
 }
 """A turn's next state, by its present state and the name of the closing event or the call that changes it."""
-
-
-def state_to_wire(state: State) -> TurnState.ValueType:
-    return TurnState.Value(f"TURN_STATE_{state.upper()}")
 
 
 def paragraphs(segments: Iterable[str]) -> str:

@@ -23,13 +23,15 @@ from workflow_copilot.skyvern import connection
 from workflow_copilot.skyvern.documents import read_copy
 from workflow_copilot.store import Tx, chats, incidents, workflows
 from workflow_copilot.store.organizations import Organization
+from workflow_copilot.text import one_line
 from workflow_copilot.v1.activity_pb2 import Run
-from workflow_copilot.v1.copilot_pb2 import SendMessageRequest, SteerTurnRequest
+from workflow_copilot.v1.copilot_pb2 import ResumeTurnRequest, SendMessageRequest, SteerTurnRequest
 from workflow_copilot.v1.proposal_pb2 import RunWarningKind as Kind
 from workflow_copilot.v1.workflow_pb2 import Workflow
 from workflow_copilot.workflow import ExportError
 from workflow_copilot.workflow.secrets.redact import redact_message
 
+TITLE_CHARS = 80
 SKYVERN_SECONDS = 3
 """A turn waits no longer than this to learn whether Skyvern's copy of the workflow is newer."""
 
@@ -45,6 +47,8 @@ class NewMessage:
     workflow_id: str
     """The workflow that the message names, itself or through its incident or its run. It may name none."""
     files: list[attachments.File]
+    title: str
+    """The title of the chat, if the message starts one."""
 
 
 async def prepare(
@@ -53,12 +57,14 @@ async def prepare(
     """Redact a message and read its files. Raises ServiceError for a bad file, or a bad id such as a run's."""
     message = await resources.workers.run(redact_message, sent.message)
     request_hash = hash_of(sent, message)
-    workflow_id, run_id, warnings = sent.workflow_id, sent.run_id, []
+    workflow_id, run_id, warnings, title = sent.workflow_id, sent.run_id, [], ""
     if sent.incident_id:
         incident = await resources.database.read(incidents.describe, caller.org, sent.incident_id)
         if workflow_id not in ("", incident.workflow_id):
             raise invalid("incident_id", f"is about workflow {incident.workflow_id!r}, not {workflow_id!r}")
         workflow_id, run_id = incident.workflow_id, run_id or next(iter(incident.sample_run_ids), "")
+        if unattended:
+            title = f"Fix for {incident.failed_block_label or 'an incident'}"
     if run_id:
         run = await repository.get(resources, caller.organization, run_id)
         if not (sent.chat_id or workflow_id or sent.HasField("workflow_yaml")):
@@ -84,10 +90,10 @@ async def prepare(
         unattended=unattended,
         run_warnings=warnings,
     )
-    return NewMessage(sent, request, request_hash, workflow_id, files)
+    return NewMessage(sent, request, request_hash, workflow_id, files, one_line(title or message, TITLE_CHARS))
 
 
-def hash_of(sent: SendMessageRequest | SteerTurnRequest, redacted_message: str) -> str:
+def hash_of(sent: SendMessageRequest | ResumeTurnRequest | SteerTurnRequest, redacted_message: str) -> str:
     """Hash a request, to tell a retry from a different request with the same request_id.
 
     `redacted_message` must not depend on the workflow's secrets, since those may change before the retry.

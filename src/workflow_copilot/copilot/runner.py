@@ -124,16 +124,18 @@ class Runner:
         if (running := self._running.get(turn.id)) and running.turn is turn:
             del self._running[turn.id]
 
-    async def cancel(self, organization: str, turn_id: str, require: Callable[[TurnRow], None] | None) -> TurnRow:
+    async def cancel(
+        self, organization: str, turn_id: str, require: Callable[[Tx, TurnRow], Awaitable[None]] | None
+    ) -> TurnRow:
         """Cancel a turn on whichever replica it runs, unless it has ended, and return it as it was before.
 
-        `require` is given the locked turn, and may raise to refuse.
+        `require` is given the transaction and the locked turn, and may raise to refuse.
         """
 
         async def write(tx: Tx) -> TurnRow:
             row, turn = await lock_turn(tx, organization, turn_id)
             if require:
-                require(turn)
+                await require(tx, turn)
             if turn.is_open:
                 await Ending(tx, turn, row.chat, await turns.last_sequence(tx, turn)).cancel()
             return turn
@@ -183,7 +185,7 @@ class Runner:
         erase it.
         """
 
-        def require_still_ours(now: TurnRow) -> None:
+        async def require_still_ours(_: Tx, now: TurnRow) -> None:
             if now.epoch != turn.row.epoch:
                 raise Fenced
 

@@ -11,7 +11,6 @@ from workflow_copilot import telemetry
 from workflow_copilot.caller import Caller
 from workflow_copilot.copilot import admission, draft_jobs, incoming, known_secrets, proposals, slash_commands
 from workflow_copilot.copilot.checkpoint import Intervention, find_checkpoint
-from workflow_copilot.copilot.endings import state_to_wire
 from workflow_copilot.copilot.events import TurnSubscriptions, read_steps, shown_text
 from workflow_copilot.copilot.runner import Runner
 from workflow_copilot.errors import ServiceError
@@ -22,19 +21,20 @@ from workflow_copilot.store import Tx, chats, deletion, turns, workflows
 from workflow_copilot.store import proposals as stored_proposals
 from workflow_copilot.store.database import T, timestamp
 from workflow_copilot.store.paging import PageRequest
-from workflow_copilot.store.turns import TurnRow
+from workflow_copilot.store.turns import TurnRow, state_to_wire
 from workflow_copilot.v1.copilot_pb2 import (
     AcceptProposalResponse,
     Chat,
     ChatMessage,
     GetChatHistoryResponse,
     GetTurnResponse,
+    ResumeTurnRequest,
     SendMessageRequest,
     SteerTurnRequest,
 )
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.proposal_pb2 import Proposal
-from workflow_copilot.v1.turn_pb2 import TextDelta, Turn, TurnEvent
+from workflow_copilot.v1.turn_pb2 import TextDelta, Turn, TurnEvent, TurnState, UserAction
 from workflow_copilot.workflow.secrets.redact import redact_message
 
 MAX_HISTORY_BYTES = 4_000_000
@@ -113,23 +113,36 @@ class Turns:
     async def retry(self, caller: Caller, turn_id: str, expected_sequence: int) -> TurnRow:
         return await self._relaunch(admission.retry, caller, turn_id, expected_sequence)
 
-    async def resume(
-        self, caller: Caller, turn_id: str, expected_sequence: int, guidance: str = "", yaml: str | None = None
-    ) -> TurnRow:
-        """Continue a paused turn, perhaps with guidance for the model or with the user's corrected draft."""
-        if guidance:
-            guidance = await self._redacted(guidance, caller, turn_id, yaml or "")
-        answer = Intervention(guidance=guidance, yaml=yaml) if guidance or yaml is not None else None
-        return await self._relaunch(admission.resume, caller, turn_id, expected_sequence, answer)
+    async def resume(self, caller: Caller, sent: ResumeTurnRequest) -> AsyncIterator[TurnEvent]:
+        """Answer a pause with the user's action, and return the stream of the events after that pause."""
+        request_hash = ""
+        if sent.request_id:
+            message = sent.message and await self._resources.workers.run(redact_message, sent.message)
+            request_hash = incoming.hash_of(sent, message)
+        call = admission.PauseCall(sent.turn_id, sent.expected_sequence, sent.request_id, request_hash)
+        try:
+            if sent.action == UserAction.USER_ACTION_STOP:
+                turn = await self.runner.cancel(caller.org, sent.turn_id, partial(admission.claim_pause, call=call))
+            else:
+                turn = await self._relaunch(admission.resume, caller, call, await self._intervention(caller, sent))
+        except admission.AlreadyAnswered as repeat:
+            return self.watch(caller, sent.turn_id, repeat.sequence)
+        return self.watch(caller, sent.turn_id, turn.rest_sequence)
 
-    async def propose_anyway(self, caller: Caller, turn_id: str, expected_sequence: int) -> TurnRow:
-        """Have a paused turn propose its draft, although the draft failed its test run."""
-        return await self._relaunch(admission.resume, caller, turn_id, expected_sequence, Intervention(propose=True))
+    async def _intervention(self, caller: Caller, sent: ResumeTurnRequest) -> Intervention | None:
+        """Return what a paused turn is told as it goes on: guidance, a corrected draft, or to propose its draft."""
+        if sent.action == UserAction.USER_ACTION_PROPOSE:
+            return Intervention(propose=True)
+        if sent.action != UserAction.USER_ACTION_INTERVENE:
+            return None
+        if guidance := sent.message.strip():
+            guidance = await self._redacted(guidance, caller, sent.turn_id, sent.workflow_yaml)
+        return Intervention(guidance=guidance, yaml=sent.workflow_yaml if sent.HasField("workflow_yaml") else None)
 
-    async def cancel(self, caller: Caller, turn_id: str, paused_at: int | None = None) -> TurnRow:
-        """Cancel a turn, and return its row from before. With `paused_at`, it must be paused at that event number."""
-        require = None if paused_at is None else partial(admission.require_paused, expected_sequence=paused_at)
-        return await self.runner.cancel(caller.org, turn_id, require)
+    async def cancel(self, caller: Caller, turn_id: str) -> TurnState.ValueType:
+        """Cancel a turn unless it has ended, and return the state that it is then in."""
+        before = await self.runner.cancel(caller.org, turn_id, None)
+        return state_to_wire("cancelled" if before.is_open else before.state)
 
     async def _relaunch(self, admit: Callable[..., Awaitable[TurnRow]], *arguments: object) -> TurnRow:
         """Resume or retry a turn: run `admit`, a transaction of `admission`, and then launch the turn."""
@@ -199,15 +212,15 @@ class Chats:
         return await self.resources.database.read(_history, caller, chat_id, workflow_id, page)
 
     async def list_recent(
-        self, caller: Caller, workflow_id: str, actor: str, page: PageRequest
+        self, caller: Caller, workflow_id: str, actor: str, page: PageRequest, *, waiting: bool
     ) -> tuple[list[Chat], str]:
-        return await self.resources.database.read(_list_recent, caller.org, workflow_id, actor or None, page)
+        return await self.resources.database.read(_list_recent, caller.org, workflow_id, actor or None, page, waiting)
 
     async def update(self, caller: Caller, chat_id: str, auto_accept: bool | None, title: str | None) -> Chat:
         async def write(tx: Tx) -> Chat:
             await chats.get(tx, caller.org, chat_id, lock=True)
             await chats.update(tx, chat_id, auto_accept=auto_accept, title=title)
-            return (await chats.get(tx, caller.org, chat_id)).chat
+            return (await chats.describe(tx, caller.org, chat_id)).chat
 
         return await self.resources.database.write(write)
 
@@ -230,11 +243,11 @@ class Chats:
 
 
 async def _list_recent(
-    tx: Tx, organization: str, workflow_id: str, actor: str | None, page: PageRequest
+    tx: Tx, organization: str, workflow_id: str, actor: str | None, page: PageRequest, waiting: bool = False
 ) -> tuple[list[Chat], str]:
     if workflow_id:
         await workflows.latest_version(tx, organization, workflow_id)  # This raises if there is no such workflow.
-    return await chats.list_recent(tx, organization, workflow_id or None, actor, page)
+    return await chats.list_recent(tx, organization, workflow_id or None, actor, page, waiting=waiting)
 
 
 async def _history(tx: Tx, caller: Caller, chat_id: str, workflow_id: str, page: PageRequest) -> GetChatHistoryResponse:
@@ -243,7 +256,7 @@ async def _history(tx: Tx, caller: Caller, chat_id: str, workflow_id: str, page:
         if not latest:
             return GetChatHistoryResponse()
         chat_id = latest[0].chat_id
-    row = await chats.get(tx, caller.org, chat_id)
+    row = await chats.describe(tx, caller.org, chat_id)
     admission.require_same_workflow(row.chat, workflow_id)
     answer = GetChatHistoryResponse(chat=row.chat)
     if not page.token:

@@ -14,8 +14,10 @@ from workflow_copilot.store import event_log, paging
 from workflow_copilot.store.database import Row, Tx, new_id, now_micros, timestamp
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.paging import LAST, PageRequest
+from workflow_copilot.store.turns import state_to_wire
 from workflow_copilot.v1.copilot_pb2 import Chat, ChatMessage
 from workflow_copilot.v1.event_pb2 import ChatDeleted, Event
+from workflow_copilot.v1.turn_pb2 import ResponseType
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ async def create(tx: Tx, organization: str, workflow_id: str, actor: str, title:
 
 
 async def get(tx: Tx, organization: str, chat_id: str, *, lock: bool = False) -> ChatRow:
-    """Get a chat. Lock it before changing its turns or proposals."""
+    """Get a chat, without the fields that `describe` adds. Lock it before changing its turns or proposals."""
     sql = "SELECT * FROM chats WHERE organization = $1 AND id = $2" + (" {lock}" if lock else "")
     row = await tx.one(sql, organization, chat_id)
     if row is None:
@@ -55,10 +57,37 @@ async def get(tx: Tx, organization: str, chat_id: str, *, lock: bool = False) ->
     return ChatRow(_chat(row), row["notes"].decode(), row["latest_turn_id"])
 
 
+# Subqueries and not joins, so that they are run only for the chats on a page. The `|| ''` keeps the database from
+# looking for the least id along the incidents' primary key.
+_WITH_STATE = """SELECT chats.*,
+                     (SELECT state FROM turns WHERE turns.id = latest_turn_id) AS turn_state,
+                     (SELECT id FROM proposals WHERE chat_id = chats.id AND state = 'pending') AS pending_proposal_id,
+                     (SELECT min(id || '') FROM incidents WHERE chat_id = chats.id) AS incident_id"""
+_WAITING = """SELECT chat_id FROM proposals WHERE organization = $1 AND state = 'pending'
+              UNION SELECT chat_id FROM turns WHERE organization = $1 AND state = 'paused'
+              UNION SELECT id FROM chats WHERE organization = $1 AND asks_question"""
+
+
+def _chat_with_state(row: Row) -> Chat:
+    chat = _chat(row)
+    chat.turn_state = state_to_wire(row["turn_state"])
+    chat.asks_question = bool(row["asks_question"])
+    chat.pending_proposal_id, chat.incident_id = row["pending_proposal_id"] or "", row["incident_id"] or ""
+    return chat
+
+
+async def describe(tx: Tx, organization: str, chat_id: str) -> ChatRow:
+    """Get a chat as clients see it: with its incident, its latest turn's state, and what it waits for."""
+    row = await tx.one(f"{_WITH_STATE} FROM chats WHERE organization = $1 AND id = $2", organization, chat_id)
+    if row is None:
+        raise not_found("chat", chat_id)
+    return ChatRow(_chat_with_state(row), row["notes"].decode(), row["latest_turn_id"])
+
+
 async def list_recent(
-    tx: Tx, organization: str, workflow_id: str | None, actor: str | None, page: PageRequest
+    tx: Tx, organization: str, workflow_id: str | None, actor: str | None, page: PageRequest, *, waiting: bool = False
 ) -> tuple[list[Chat], str]:
-    """List chats, the most recently used first. A filter that is None matches all."""
+    """List chats as `describe` gives them, the most recently used first. A filter that is None matches all."""
     values = [organization, *page.cursor(LAST, ""), page.limit]
     filters = ""
     # A workflow has few chats and an actor may have all. The `|| ''` keeps the database off the actor's index.
@@ -66,11 +95,13 @@ async def list_recent(
         if wanted is not None:
             values.append(wanted)
             filters += f" AND {column} = ${len(values)}"
-    sql = f"""SELECT * FROM chats WHERE organization = $1 AND (update_time, id) < ($2, $3){filters}
-              ORDER BY update_time DESC, id DESC LIMIT $4"""
-    rows = await tx.all(sql, *values)
+    # Few chats wait, so the search starts from those. SQLite keeps to the order of a CROSS JOIN.
+    source = f"({_WAITING}) AS waiting CROSS JOIN chats WHERE id = chat_id AND" if waiting else "chats WHERE"
+    order = "ORDER BY update_time DESC, id DESC"
+    found = f"SELECT chats.* FROM {source} organization = $1 AND (update_time, id) < ($2, $3){filters} {order} LIMIT $4"
+    rows = await tx.all(f"{_WITH_STATE} FROM ({found}) AS chats {order}", *values)
     rows, token = page.cut(rows, lambda row: (row["update_time"], row["id"]))
-    return [_chat(row) for row in rows], token
+    return [_chat_with_state(row) for row in rows], token
 
 
 async def update(
@@ -106,9 +137,11 @@ async def add_message(tx: Tx, chat_id: str, message: ChatMessage) -> None:
     stamped = ChatMessage(message_id=new_id("msg"), create_time=timestamp(now))
     stamped.MergeFrom(message)
     body = stamped.SerializeToString()
-    sql = """UPDATE chats SET last_position = last_position + 1, update_time = $2, latest_turn_id = $3
+    sql = """UPDATE chats SET last_position = last_position + 1, update_time = $2, latest_turn_id = $3,
+                              asks_question = $4
              WHERE id = $1 RETURNING organization, last_position"""
-    chat = await tx.one(sql, chat_id, now, message.turn_id)
+    is_question = message.response_type == ResponseType.RESPONSE_TYPE_QUESTION
+    chat = await tx.one(sql, chat_id, now, message.turn_id, is_question)
     if chat is None:
         raise not_found("chat", chat_id)
     sql = "INSERT INTO messages (chat_id, position, organization, size, body) VALUES ($1, $2, $3, $4, $5)"

@@ -7,10 +7,20 @@ from pathlib import Path
 
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.settings import SettingsError, sqlite_path
+from workflow_copilot.store import chats
 from workflow_copilot.store.database import Database, Tx
 from workflow_copilot.store.paging import LAST
 from workflow_copilot.store.sqlite import Sqlite
+from workflow_copilot.v1.copilot_pb2 import ChatMessage
+from workflow_copilot.v1.turn_pb2 import ResponseType, Turn
 from workflow_copilot.v1.workflow_pb2 import SkyvernLink
+
+_FIRST_FIX_MESSAGE = """\
+Runs of this workflow are failing. Find out why, and fix the workflow if the cause lies in it.
+
+Compare a failed run with the last good one. Make the smallest change that mends the cause, and do not hide the \
+failure. If no edit can mend it, change nothing and say what should be done. Nobody is here to answer a question."""
+"""The message with which release 0.1.0 began the chat of an automatic fix."""
 
 
 def migrations() -> list[str]:
@@ -66,8 +76,12 @@ async def _apply(tx: Tx, scripts: list[str]) -> None:
         for statement in re.sub(r"--.*", "", script).split(";"):
             if statement.strip():
                 await tx.run(statement)
-        if number == 15:  # This step is in Python, because SQL cannot read the protobuf messages in a row.
+        # These steps are in Python, because SQL cannot read the protobuf messages in a row.
+        if number == 15:
             await _copy_links_to_skyvern_versions(tx)
+        elif number == 20:
+            await _mark_questions(tx)
+            await _mark_automatic_messages(tx)
         await tx.run("INSERT INTO schema_versions (version) VALUES ($1)", number)
 
 
@@ -84,3 +98,24 @@ async def _copy_links_to_skyvern_versions(tx: Tx) -> None:
         link = SkyvernLink.FromString(row["skyvern_link"])
         if link.synced_version:
             await tx.run(sql, row["id"], LAST + 1, link.skyvern_digest, link.synced_version, b"")
+
+
+async def _mark_questions(tx: Tx) -> None:
+    """Set `asks_question` on each chat whose latest turn ended in a question."""
+    sql = "SELECT chat_id, outcome FROM chats JOIN turns ON turns.id = latest_turn_id WHERE state = 'completed'"
+    asking = [
+        (row["chat_id"],)
+        for row in await tx.all(sql)
+        if Turn.FromString(row["outcome"]).response_type == ResponseType.RESPONSE_TYPE_QUESTION
+    ]
+    await tx.run_many("UPDATE chats SET asks_question = TRUE WHERE id = $1", asking)
+
+
+async def _mark_automatic_messages(tx: Tx) -> None:
+    """Set `automatic` on the messages that began a fix. Any caller can take their actor's name, so the text decides."""
+    sql = "SELECT chat_id, body FROM chats JOIN messages ON chat_id = id AND position = 1 WHERE actor = 'on-call'"
+    for row in await tx.all(sql):
+        message = ChatMessage.FromString(row["body"])
+        if message.content == _FIRST_FIX_MESSAGE:
+            message.automatic = True
+            await chats.replace_message(tx, row["chat_id"], 1, message)

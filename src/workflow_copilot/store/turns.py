@@ -9,9 +9,13 @@ from typing import Literal
 from workflow_copilot.errors import not_found
 from workflow_copilot.store import leases
 from workflow_copilot.store.database import Row, Tx, new_id, now_micros
-from workflow_copilot.v1.turn_pb2 import Turn, TurnEvent, TurnSteps
+from workflow_copilot.v1.turn_pb2 import Turn, TurnEvent, TurnState, TurnSteps
 
 State = Literal["running", "paused", "completed", "failed", "cancelled"]
+
+
+def state_to_wire(state: State) -> TurnState.ValueType:
+    return TurnState.Value(f"TURN_STATE_{state.upper()}")
 
 
 class EndedLease(IntEnum):
@@ -89,6 +93,20 @@ async def get(tx: Tx, organization: str, turn_id: str, *, lock: bool = False) ->
 async def find_by_request(tx: Tx, organization: str, request_id: str) -> TurnRow | None:
     row = await tx.one("SELECT * FROM turns WHERE organization = $1 AND request_id = $2", organization, request_id)
     return _turn(row) if row else None
+
+
+async def add_pause_answer(tx: Tx, turn: TurnRow, request_id: str, request_hash: str) -> None:
+    """Store which call answered the pause that the turn is at."""
+    sql = """INSERT INTO pause_answers (organization, request_id, request_hash, turn_id, sequence)
+             VALUES ($1, $2, $3, $4, $5)"""
+    await tx.run(sql, turn.organization, request_id, request_hash, turn.id, turn.rest_sequence)
+
+
+async def find_pause_answer(tx: Tx, organization: str, request_id: str) -> tuple[int, str] | None:
+    """Find the sequence number of the pause that was answered with this request id, and the hash of that request."""
+    sql = "SELECT sequence, request_hash FROM pause_answers WHERE organization = $1 AND request_id = $2"
+    row = await tx.one(sql, organization, request_id)
+    return (row["sequence"], row["request_hash"]) if row else None
 
 
 async def count_running(tx: Tx, organization: str) -> int:

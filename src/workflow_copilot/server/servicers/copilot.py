@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator
 
 from workflow_copilot.caller import Caller
-from workflow_copilot.copilot.endings import state_to_wire
 from workflow_copilot.copilot.service import Chats, Turns
 from workflow_copilot.errors import invalid, too_large
 from workflow_copilot.json_input import read_object
@@ -43,6 +42,8 @@ class CopilotService:
         fields.required("message", request.message)
         self._check_texts(request)
         _check_selection(request)
+        if request.expected_turn_id and not request.chat_id:
+            raise invalid("expected_turn_id", "needs a chat_id")
         parameters = fields.workflow_text("test_parameters_json", request.test_parameters_json, self._settings)
         test_parameters = (
             await self._workers.run(read_object, "test_parameters_json", parameters) if parameters else None
@@ -57,25 +58,17 @@ class CopilotService:
         return self._turns.watch(caller, turn.id, turn.rest_sequence)
 
     async def ResumeTurn(self, request: pb.ResumeTurnRequest, caller: Caller) -> AsyncIterator[TurnEvent]:
-        turn_id = fields.required("turn_id", request.turn_id)
+        fields.required("turn_id", request.turn_id)
         self._check_texts(request)
-        guidance = request.message.strip()
-        yaml = request.workflow_yaml if request.HasField("workflow_yaml") else None
+        has_input = request.message.strip() or request.HasField("workflow_yaml")
         if request.action == UserAction.USER_ACTION_INTERVENE:
-            if not guidance and yaml is None:
+            if not has_input:
                 raise invalid("message", "or workflow_yaml is needed to intervene")
         elif request.action == UserAction.USER_ACTION_UNSPECIFIED or request.action not in UserAction.values():
             raise invalid("action", f"must be one of {', '.join(UserAction.keys()[1:])}")
-        elif guidance or yaml is not None:
+        elif has_input:
             raise invalid("action", "must be USER_ACTION_INTERVENE when message or workflow_yaml is given")
-
-        if request.action == UserAction.USER_ACTION_STOP:
-            turn = await self._turns.cancel(caller, turn_id, paused_at=request.expected_sequence)
-        elif request.action == UserAction.USER_ACTION_PROPOSE:
-            turn = await self._turns.propose_anyway(caller, turn_id, request.expected_sequence)
-        else:
-            turn = await self._turns.resume(caller, turn_id, request.expected_sequence, guidance, yaml)
-        return self._turns.watch(caller, turn_id, turn.rest_sequence)
+        return await self._turns.resume(caller, request)
 
     async def SteerTurn(self, request: pb.SteerTurnRequest, caller: Caller) -> pb.SteerTurnResponse:
         fields.required("turn_id", request.turn_id)
@@ -83,8 +76,8 @@ class CopilotService:
         return pb.SteerTurnResponse(message=await self._turns.steer(caller, request))
 
     async def CancelTurn(self, request: pb.CancelTurnRequest, caller: Caller) -> pb.CancelTurnResponse:
-        before = await self._turns.cancel(caller, fields.required("turn_id", request.turn_id))
-        return pb.CancelTurnResponse(state=state_to_wire("cancelled" if before.is_open else before.state))
+        state = await self._turns.cancel(caller, fields.required("turn_id", request.turn_id))
+        return pb.CancelTurnResponse(state=state)
 
     async def GetTurn(self, request: pb.GetTurnRequest, caller: Caller) -> pb.GetTurnResponse:
         return await self._turns.get(caller, fields.required("turn_id", request.turn_id), request.include_steps)
@@ -96,7 +89,9 @@ class CopilotService:
 
     async def ListChats(self, request: pb.ListChatsRequest, caller: Caller) -> pb.ListChatsResponse:
         actor = fields.name("actor", request.actor)
-        found, token = await self._chats.list_recent(caller, request.workflow_id, actor, fields.page(request))
+        found, token = await self._chats.list_recent(
+            caller, request.workflow_id, actor, fields.page(request), waiting=request.waiting
+        )
         return pb.ListChatsResponse(chats=found, next_page_token=token)
 
     async def UpdateChat(self, request: pb.UpdateChatRequest, caller: Caller) -> pb.UpdateChatResponse:
