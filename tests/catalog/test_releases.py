@@ -57,7 +57,8 @@ async def test_each_rollback_goes_one_release_further_back(start, database_url, 
         *((2, 0, "", 0, 1), (1, 0, "", 0, 0)),
     ]
     (page,) = await collect(service.events.StreamEvents(StreamEventsRequest()))
-    assert [event.workflow_published.restored_skyvern_version for event in page.events] == [0, 0, 3, 2, 1]
+    published = [event.workflow_published for event in page.events if event.HasField("workflow_published")]
+    assert [one.restored_skyvern_version for one in published] == [0, 0, 3, 2, 1]
     await service.workflows.DeleteWorkflow(pb.DeleteWorkflowRequest(workflow_id=workflow_id))
     assert not await service.database.read(lambda tx: tx.all("SELECT * FROM releases"))
 
@@ -120,7 +121,7 @@ async def test_browser_settings_go_when_the_text_drops_them(connected, skyvern):
 
 
 async def test_lists_show_the_latest_title(either_service):
-    texts = [WORKFLOW, '{"title": "Two\\nlines\\u0000"}', "title: [", ""]
+    texts = [WORKFLOW, '{"title": "Two\\nlines\\u0000"}', "title: [", "", WORKFLOW + "  bad: [\n"]
     created = [await either_service.workflows.CreateWorkflow(pb.CreateWorkflowRequest(yaml=text)) for text in texts]
 
     async def titles():
@@ -128,6 +129,6 @@ async def test_lists_show_the_latest_title(either_service):
             each.title for each in (await either_service.workflows.ListWorkflows(pb.ListWorkflowsRequest())).workflows
         ]
 
-    assert await titles() == await titles() == ["Report", "Two lines", "", ""]
+    assert await titles() == await titles() == ["Report", "Two lines", "", "", "Report"]
     await store(either_service, created[0].workflow.workflow_id, "title: New")
-    assert await titles() == ["Two lines", "", "", "New"]
+    assert await titles() == ["Two lines", "", "", "Report", "New"]

@@ -16,6 +16,7 @@ from tests.support.turns import WORKFLOW, waiting
 from workflow_copilot.cli.incident_text import describe
 from workflow_copilot.incidents import review
 from workflow_copilot.store import incidents, workflows
+from workflow_copilot.store.event_log import Author
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1.cases_pb2 import UpdateCasesRequest
 from workflow_copilot.v1.workflow_pb2 import Workflow
@@ -261,7 +262,7 @@ async def test_a_review_that_nobody_waits_for_is_done_in_the_background(start, d
     await edit(history, branching(2))
     await history.completes("choose post", 2)
     await history.service.database.write(
-        workflows.add_version, "default", history.workflow_id, 2, branching(), Workflow()
+        workflows.add_version, "default", history.workflow_id, 2, branching(), Workflow(), Author()
     )
 
     async def is_reopened():

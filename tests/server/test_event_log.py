@@ -68,9 +68,12 @@ async def test_each_kind_is_logged_once_with_its_actor_and_key(start, database_u
 
     events = await logged(service, ada)
     assert [f"{event.actor} {event.WhichOneof('kind')}" for event in events] == [
-        *("ada proposal_made", "ada proposal_decided", "ada proposal_made", "bob proposal_decided"),
-        *("ada proposal_made", "bob proposal_decided", "ada proposal_made", "ada proposal_decided"),
-        *("bob workflow_published", "bob run_deleted", "bob chat_deleted", "ada workflow_deleted"),
+        *("ada workflow_changed", "ada chat_changed", "ada proposal_made", "ada chat_changed"),
+        *("ada chat_changed", "ada proposal_decided", "ada proposal_made", "ada chat_changed", "bob proposal_decided"),
+        *("ada chat_changed", "ada proposal_made", "ada chat_changed", "bob workflow_changed", "bob proposal_decided"),
+        *("ada chat_changed", "ada chat_changed", "ada proposal_made", "ada workflow_changed", "ada proposal_decided"),
+        *("ada chat_changed", "bob workflow_published", "bob workflow_changed"),
+        *("bob run_deleted", "bob chat_deleted", "ada workflow_deleted"),
     ]
     decisions = [event.proposal_decided for event in events if event.HasField("proposal_decided")]
     assert [(ProposalState.Name(d.state)[15:], d.accepted_version, d.auto_accepted) for d in decisions] == [
@@ -80,12 +83,13 @@ async def test_each_kind_is_logged_once_with_its_actor_and_key(start, database_u
         ("ACCEPTED", 3, True),
     ]
     assert [d.proposal_id for d in decisions[:3]] == [first.proposal_id, second.proposal_id, third.proposal_id]
-    published = events[8].workflow_published
+    assert [one.workflow_changed.version for one in events if one.HasField("workflow_changed")] == [1, 2, 3, 0]
+    published = events[20].workflow_published
     assert (published.version, published.skyvern_workflow_id) == (3, link.skyvern_workflow_id)
     keys, _ = await service.database.read(organizations.list_keys, "default", PageRequest())
     assert {(event.actor, event.key_id) for event in events} == {("ada", keys[0].id), ("bob", keys[1].id)}
     assert {event.workflow_id for event in events} == {first.workflow_id}
-    assert [event.sequence for event in events] == list(range(1, 13))
+    assert [event.sequence for event in events] == list(range(1, 26))
     assert await logged(service, rival) == []
 
 
@@ -93,9 +97,10 @@ async def test_what_was_refused_leaves_no_event(either_service, model):
     proposal = await propose(either_service, model)
     update = workflow_pb2.UpdateWorkflowRequest(workflow_id=proposal.workflow_id, yaml="title: Other", base_version=1)
     await either_service.workflows.UpdateWorkflow(update)
+    before = await logged(either_service)
     with refused("ABORTED", "STALE_VERSION"):
-        await accept(either_service, proposal)
-    assert [event.WhichOneof("kind") for event in await logged(either_service)] == ["proposal_made"]
+        await accept(either_service, proposal, auto_accept=True)
+    assert await logged(either_service) == before
 
 
 async def test_a_slow_commit_delays_no_writer_and_is_not_passed_over(start, postgres_url):

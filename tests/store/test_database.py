@@ -7,6 +7,7 @@ import pytest
 from tests.support.database import count, new_turn
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.store import workflows
+from workflow_copilot.store.event_log import Author
 from workflow_copilot.v1.workflow_pb2 import Workflow
 
 
@@ -35,9 +36,10 @@ async def test_the_database_itself_allows_one_open_turn_a_chat(database):
 
 
 async def test_of_writes_from_one_base_version_one_wins(database):
-    created = await database.write(workflows.create, "acme", "text", Workflow())
+    created = await database.write(workflows.create, "acme", "text", Workflow(), Author())
     writes = [
-        database.write(workflows.add_version, "acme", created.workflow_id, 1, f"v{n}", Workflow()) for n in range(5)
+        database.write(workflows.add_version, "acme", created.workflow_id, 1, f"v{n}", Workflow(), Author())
+        for n in range(5)
     ]
     outcomes = await asyncio.gather(*writes, return_exceptions=True)
     assert sorted(type(outcome).__name__ for outcome in outcomes) == [ServiceError.__name__] * 4 + ["Workflow"]

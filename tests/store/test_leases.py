@@ -23,6 +23,7 @@ from workflow_copilot.store import (
     turns,
     workflows,
 )
+from workflow_copilot.store.event_log import Author
 from workflow_copilot.testing import Step
 from workflow_copilot.v1.account_pb2 import Release
 from workflow_copilot.v1.activity_pb2 import Incident
@@ -151,7 +152,7 @@ async def test_only_the_newer_release_resumes_or_retries_its_turn(start, postgre
 
 async def test_an_outdated_replica_finds_no_background_work(database, database_url, monkeypatch):
     async def make_work(tx):
-        workflow_id = (await workflows.create(tx, "acme", "text", Workflow())).workflow_id
+        workflow_id = (await workflows.create(tx, "acme", "text", Workflow(), Author())).workflow_id
         await jobs.schedule(tx, JOB)
         await scratch_runs.begin(tx, "test_1", "acme", "turn_1")
         await releases.begin(tx, "acme", releases.Intent("send_1", workflow_id, "", 0, Release()), 0)
@@ -179,6 +180,6 @@ async def test_an_outdated_replica_finds_no_background_work(database, database_u
 async def test_an_outdated_replica_erases_nothing(service, sqlite_url, monkeypatch):
     add_migration(monkeypatch)
     async with opened(sqlite_url) as newer:
-        await newer.write(workflows.create, deletion.NOBODY, "half deleted", Workflow())
+        await newer.write(workflows.create, deletion.NOBODY, "half deleted", Workflow(), Author())
         await retention.erase_expired(service.resources)
         assert await count(newer, "workflows") == 1

@@ -38,7 +38,7 @@ async def add_file(tx, turn, workflow_id):
 
 
 async def add_version(tx, turn, workflow_id):
-    await workflows.add_version(tx, "acme", workflow_id, 1, "new text", Workflow())
+    await workflows.add_version(tx, "acme", workflow_id, 1, "new text", Workflow(), Author())
 
 
 async def writing_a_version(database, turn, workflow_id):

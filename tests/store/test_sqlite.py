@@ -9,13 +9,14 @@ from tests.support.database import count, new_turn
 from tests.support.postgres import opened
 from workflow_copilot.settings import SettingsError
 from workflow_copilot.store import open_database, workflows
+from workflow_copilot.store.event_log import Author
 from workflow_copilot.v1.workflow_pb2 import Workflow
 
 
 async def test_a_write_that_does_not_fit_on_the_disk_spares_the_writes_that_share_its_commit(sqlite_url):
     async with opened(sqlite_url) as database:
         await database.write(lambda tx: tx.run("PRAGMA max_page_count = 500"))
-        too_large = database.write(workflows.create, "acme", "x" * 5_000_000, Workflow())
+        too_large = database.write(workflows.create, "acme", "x" * 5_000_000, Workflow(), Author())
         writes = database.write(new_turn), too_large, database.write(new_turn)
         before, refusal, after = await asyncio.gather(*writes, return_exceptions=True)
         assert "disk is full" in refusal.message

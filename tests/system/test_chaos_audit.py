@@ -49,7 +49,7 @@ async def test_each_count_can_be_nonzero(start, sqlite_url, model):
 
     del ledger.followed[0][1]
     assert await newly_counted() == {"followers_that_missed_or_repeated_events"}
-    unlogged = "DELETE FROM event_log WHERE sequence = 1"
+    unlogged = "DELETE FROM event_log WHERE sequence = 3"  # The first proposal, after its workflow and its turn.
     assert await newly_counted(unlogged) == {"proposals_that_the_event_log_tells_wrongly"}
 
     ledger.runs["wr_never_stored"] = None

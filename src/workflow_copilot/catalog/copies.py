@@ -15,6 +15,7 @@ from workflow_copilot.skyvern import connection, documents, placeholders
 from workflow_copilot.skyvern.client import Skyvern
 from workflow_copilot.skyvern.documents import Comparison, Copy
 from workflow_copilot.store import Tx, releases, workflows
+from workflow_copilot.store.event_log import Author
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.workflow_pb2 import (
     ImportWorkflowRequest,
@@ -144,7 +145,7 @@ class Linker:
         workflow = await database.read(workflows.get, self.caller.org, workflow_id)
         copy = await self._require_copy(skyvern_id)
         return await database.write(
-            record_seen, self.caller.org, workflow, copy, synced=await self.matches(workflow, copy)
+            record_seen, self.caller.org, workflow, copy, self.caller.author, synced=await self.matches(workflow, copy)
         )
 
     async def matches(self, workflow: Workflow, copy: Copy) -> bool:
@@ -198,18 +199,28 @@ async def _store_import(
         if not request.base_version and latest != synced_version and workflow.yaml != text:
             raise unpublished_changes_error(workflow_id, synced_version, latest, "import")
         workflow = await workflows.add_version(
-            tx, caller.org, workflow_id, request.base_version or latest, text, origin
+            tx, caller.org, workflow_id, request.base_version or latest, text, origin, caller.author
         )
     else:
-        latest, workflow = 0, await workflows.create(tx, caller.org, text, origin, request.external_id)
+        latest, workflow = 0, await workflows.create(tx, caller.org, text, origin, caller.author, request.external_id)
+        update_link(workflow.skyvern_link, copy, workflow.version)
         # Of two first imports at once, one breaks the unique index here, and the store runs it again.
-        await workflows.set_skyvern_link(tx, caller.org, workflow.workflow_id, SkyvernLink(skyvern_workflow_id=copy.id))
-    workflow = await record_seen(tx, caller.org, workflow, copy, synced=True)
+        await workflows.set_skyvern_link(tx, caller.org, workflow.workflow_id, workflow.skyvern_link, caller.author)
+    workflow = await record_seen(tx, caller.org, workflow, copy, caller.author, synced=True)
     return ImportWorkflowResponse(workflow=workflow, changed=workflow.version != latest)
 
 
-async def record_seen(tx: Tx, organization: str, workflow: Workflow, copy: Copy, *, synced: bool) -> Workflow:
-    """Update the workflow's link to describe `copy`, and return the workflow with that link.
+async def record_seen(
+    tx: Tx, organization: str, workflow: Workflow, copy: Copy, author: Author, *, synced: bool
+) -> Workflow:
+    """Do `record_version`, and store the link too."""
+    seen = await record_version(tx, organization, workflow, copy, synced=synced)
+    await workflows.set_skyvern_link(tx, organization, seen.workflow_id, seen.skyvern_link, author)
+    return seen
+
+
+async def record_version(tx: Tx, organization: str, workflow: Workflow, copy: Copy, *, synced: bool) -> Workflow:
+    """Record `copy` as a version in Skyvern, and return the workflow with a link to it, which the caller must store.
 
     `synced` says whether this version of the workflow is equivalent to the copy.
     """
@@ -221,7 +232,6 @@ async def record_seen(tx: Tx, organization: str, workflow: Workflow, copy: Copy,
         raise ServiceError(reason, message, skyvern_workflow_id=copy.id, workflow_id=holder)
     stored = await workflows.get(tx, organization, workflow_id, workflow.version)
     update_link(stored.skyvern_link, copy, workflow.version if synced else 0)
-    await workflows.set_skyvern_link(tx, organization, workflow_id, stored.skyvern_link)
     await workflows.put_skyvern_version(tx, organization, workflow_id, copy, stored.skyvern_link.synced_version)
     return stored
 

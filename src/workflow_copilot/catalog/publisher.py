@@ -156,7 +156,9 @@ class Publisher:
         if request.validate_only:
             pass
         elif stored.yaml == text or not request.HasField("yaml"):
-            workflow = await database.write(copies.record_seen, self.caller.org, stored, copy, synced=not not_kept)
+            workflow = await database.write(
+                copies.record_seen, self.caller.org, stored, copy, self.caller.author, synced=not not_kept
+            )
         elif not not_kept and stored.version == stored.skyvern_link.synced_version:  # No unpublished work is lost.
             own = ImportWorkflowRequest(skyvern_workflow_id=copy.id, yaml=text, note=request.note)
             workflow = (await Linker(self.resources, self.caller).import_copy(own, copy, stored)).workflow
@@ -176,7 +178,9 @@ class Publisher:
             source = VersionSource.VERSION_SOURCE_RESTORE if self.restoring else VersionSource.VERSION_SOURCE_WRITE
             origin = Workflow(actor=self.caller.actor, source=source, note=request.note)
             base = self.base_version or stored.version
-            workflow = await workflows.add_version(tx, organization, workflow_id, base, text, origin)
+            workflow = await workflows.add_version(
+                tx, organization, workflow_id, base, text, origin, self.caller.author
+            )
         release = Release(
             create_time=timestamp(now_micros()),
             version=workflow.version,

@@ -143,7 +143,12 @@ class Releases:
             if read_back.may_be_from_text:
                 write = self.resources.database.write
                 workflow = await write(
-                    copies.record_seen, self.caller.org, workflow, now, synced=not read_back.not_kept
+                    copies.record_seen,
+                    self.caller.org,
+                    workflow,
+                    now,
+                    self.caller.author,
+                    synced=not read_back.not_kept,
                 )
         outcome = PublishOutcome.PUBLISH_OUTCOME_UNCHANGED
         publish = PublishWorkflowResponse(workflow=workflow, outcome=outcome, revision=copies.revision_of(now))

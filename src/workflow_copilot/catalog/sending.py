@@ -103,7 +103,7 @@ class Sender:
         latest = None if answer.get("deleted_at") else await skyvern.get_workflow(copy.id)
         if latest is None or latest["version"] != copy.version:
             await self.resources.database.write(
-                copies.record_seen, self.organization.name, workflow, copy, synced=False
+                copies.record_seen, self.organization.name, workflow, copy, _author_of(intent), synced=False
             )
             raise copies.copy_changed_error(
                 copy.id, "it was created by an earlier call, and has been edited or deleted since"
@@ -223,18 +223,22 @@ async def _settle(
         skyvern_version=copy.version,
         restored_skyvern_version=release.restored_skyvern_version,
     )
-    author = Author(release.actor, release.key_id)
+    author = _author_of(intent)
     await event_log.append(tx, organization, author, Event(workflow_id=workflow_id, workflow_published=sent))
     # A rollback that is settled late does not count as seen, so that its caller's retry is recognized as a repeat.
     if (is_late and release.restored_skyvern_version) or _has_seen_later(workflow.skyvern_link, copy):
         await workflows.put_skyvern_version(tx, organization, workflow_id, copy, release.version if synced else 0)
     else:
-        workflow = await copies.record_seen(tx, organization, workflow, copy, synced=synced)
+        workflow = await copies.record_version(tx, organization, workflow, copy, synced=synced)
     link = workflow.skyvern_link
     link.published_version, link.publish_actor = release.version, release.actor
     link.publish_time.CopyFrom(release.create_time)
-    await workflows.set_skyvern_link(tx, organization, workflow_id, link)
+    await workflows.set_skyvern_link(tx, organization, workflow_id, link, author)
     return workflow
+
+
+def _author_of(intent: Intent) -> Author:
+    return Author(intent.release.actor, intent.release.key_id)
 
 
 def _has_seen_later(link: SkyvernLink, copy: Copy) -> bool:

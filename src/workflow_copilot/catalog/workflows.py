@@ -1,6 +1,7 @@
 """Creates, reads, updates and deletes stored workflows and their versions, for clients."""
 
 import contextlib
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -17,6 +18,7 @@ from workflow_copilot.workflow.checks.read import read_or_empty
 IdName = Literal["workflow_id", "external_id", "skyvern_workflow_id"]
 
 _FIND_BY = {"external_id": workflows.find_by_external_id, "skyvern_workflow_id": workflows.find_by_skyvern_id}
+_TITLE_LINE = re.compile(r"^title:.*", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,9 @@ class StoredWorkflows:
 
     async def create(self, caller: Caller, yaml: str, note: str, external_id: str) -> Workflow:
         origin = Workflow(actor=caller.actor, source=VersionSource.VERSION_SOURCE_WRITE, note=note)
-        return await self.resources.database.write(workflows.create, caller.org, yaml, origin, external_id)
+        return await self.resources.database.write(
+            workflows.create, caller.org, yaml, origin, caller.author, external_id
+        )
 
     async def get(self, caller: Caller, id_name: IdName, id_value: str, version: int) -> Workflow:
         async def read(tx: Tx) -> Workflow:
@@ -81,7 +85,11 @@ class StoredWorkflows:
 
 
 def _title_in(text: str) -> str:
-    return one_line(read_or_empty(text).title, 200)
+    """Return a text's title. A text that cannot be read as a whole may still have a line that gives it."""
+    workflow = read_or_empty(text)
+    if not workflow.root and (line := _TITLE_LINE.search(text)):
+        workflow = read_or_empty(line[0])
+    return one_line(workflow.title, 200)
 
 
 async def _text_if_stored(tx: Tx, organization: str, workflow_id: str, version: int) -> str:
@@ -99,4 +107,4 @@ async def _add_version(
     if not base_version:
         latest = await workflows.latest_version(tx, caller.org, workflow_id)
         raise invalid("base_version", f"is needed, so that newer work is never overwritten; the latest is {latest}")
-    return await workflows.add_version(tx, caller.org, workflow_id, base_version, yaml, origin)
+    return await workflows.add_version(tx, caller.org, workflow_id, base_version, yaml, origin, caller.author)

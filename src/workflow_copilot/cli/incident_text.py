@@ -24,7 +24,7 @@ _WHAT_RUNS_DID = {
     pb.INCIDENT_KIND_FELL_BACK: "Fell back:",
 }
 _FIXES = {
-    pb.FIX_STATE_QUEUED: "will be drafted when the day's budget allows",
+    pb.FIX_STATE_QUEUED: "will be drafted",
     pb.FIX_STATE_DRAFTING: "being drafted",
     pb.FIX_STATE_WAITING: "waiting",
     pb.FIX_STATE_ACCEPTED: "accepted",
@@ -33,6 +33,15 @@ _FIXES = {
     pb.FIX_STATE_OUTDATED: "proposed, but it conflicts with later changes; ask its chat for another",
     pb.FIX_STATE_REJECTED: "rejected",
     pb.FIX_STATE_NOT_PROPOSED: "none was proposed; its chat says why",
+}
+_QUEUE_REASONS = {
+    pb.QUEUE_REASON_NEXT: " shortly",
+    pb.QUEUE_REASON_DAILY_FIX_LIMIT: " after midnight UTC, since the day's limit of fixes is reached",
+    pb.QUEUE_REASON_TOKEN_QUOTA_SPENT: " after midnight UTC, since the day's quota of tokens is spent",
+    pb.QUEUE_REASON_TOO_MANY_TURNS: " when the organization runs fewer turns",
+    pb.QUEUE_REASON_CHAT_BUSY: " when the turn in its chat has ended",
+    pb.QUEUE_REASON_SERVICE_BUSY: " when the service is less busy",
+    pb.QUEUE_REASON_START_FAILED: " at the next try; the service's log says why the last one failed",
 }
 
 
@@ -45,7 +54,7 @@ def describe(incident: pb.Incident, workflow: Workflow, proposal: Proposal | Non
     times = " to ".join(
         dict.fromkeys(utc_minute(time.ToDatetime()) for time in (incident.first_time, incident.last_time))
     )
-    fix = _FIXES.get(incident.fix_state, "")
+    fix = _FIXES.get(incident.fix_state, "") + _QUEUE_REASONS.get(incident.queue_reason, "")
     how = " with wrong data" if incident.anomalies else ""
     samples = f", such as {', '.join(incident.sample_run_ids[:2])}" if incident.sample_run_ids else ""
     details = [

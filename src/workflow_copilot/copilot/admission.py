@@ -30,7 +30,7 @@ from workflow_copilot.store.turns import TurnRow
 from workflow_copilot.text import clip
 from workflow_copilot.v1.copilot_pb2 import Chat, ChatMessage, Sender, SteeringState
 from workflow_copilot.v1.errors_pb2 import ErrorReason
-from workflow_copilot.v1.event_pb2 import IncidentChange
+from workflow_copilot.v1.event_pb2 import ChatChange, IncidentChange
 from workflow_copilot.v1.proposal_pb2 import Proposal, ProposalState
 from workflow_copilot.v1.turn_pb2 import ErrorCode, Turn, TurnEvent, TurnStarted
 from workflow_copilot.v1.workflow_pb2 import VersionSource, Workflow
@@ -88,13 +88,15 @@ async def send(tx: Tx, caller: Caller, new: NewMessage, lease_ms: int) -> tuple[
     if row:
         conversation = Conversation(notes=row.notes, history=await _history(tx, caller.org, sent.chat_id))
         base_proposal_id = await _inherit_pending(tx, draft, sent.chat_id, sent.base_version)
+        auto_accept = sent.auto_accept if sent.HasField("auto_accept") else None
+        await chats.update(tx, caller.org, row.chat, caller.author, auto_accept=auto_accept)
     else:
         conversation, base_proposal_id = Conversation(), ""
-        row = await chats.create(tx, caller.org, draft.base.workflow_id, caller.actor, new.title)
+        row = await chats.create(tx, caller.org, draft.base.workflow_id, caller.actor, new.title, sent.auto_accept)
     chat_id = row.chat.chat_id
-    await chats.update(tx, chat_id, auto_accept=sent.auto_accept if sent.HasField("auto_accept") else None)
 
     turn = await turns.create(tx, caller.org, chat_id, sent.request_id, new.request_hash, base_proposal_id, lease_ms)
+    await chats.log_change(tx, caller.org, row.chat, ChatChange.CHAT_CHANGE_TURN_STARTED, caller.author, turn.id)
     if sent.incident_id:
         await _link_incident(tx, caller, new.request, chat_id)
     attached = await attachments.store(tx, caller.org, chat_id, new.files)
@@ -150,7 +152,7 @@ async def _read_base(tx: Tx, caller: Caller, new: NewMessage, workflow_id: str) 
         workflow = await workflows.get(tx, caller.org, workflow_id, sent.base_version)
     else:
         origin = Workflow(actor=caller.actor, source=VersionSource.VERSION_SOURCE_WRITE)
-        workflow = await workflows.create(tx, caller.org, sent.workflow_yaml, origin)
+        workflow = await workflows.create(tx, caller.org, sent.workflow_yaml, origin, caller.author)
     yaml = sent.workflow_yaml if sent.HasField("workflow_yaml") else workflow.yaml
     return Base(workflow_id=workflow.workflow_id, version=workflow.version, yaml=yaml, unsaved=yaml != workflow.yaml)
 
@@ -222,8 +224,7 @@ async def _link_incident(tx: Tx, caller: Caller, request: Request, chat_id: str)
         row.fix_due = row.may_draft = False
     if request.unattended or not row.incident.chat_id:
         row.incident.chat_id = chat_id
-        await incidents.save(tx, row)
-        await incidents.log_change(tx, row, IncidentChange.INCIDENT_CHANGE_CHAT_STARTED, caller.author)
+        await incidents.save(tx, row, IncidentChange.INCIDENT_CHANGE_CHAT_STARTED, caller.author)
 
 
 async def _add_user_message(tx: Tx, caller: Caller, turn: TurnRow, message: ChatMessage) -> None:
@@ -236,7 +237,7 @@ async def steer(tx: Tx, caller: Caller, turn_id: str, text: str, request_id: str
 
     A turn is completed under the same lock, so it either sees the message or has ended before the message is sent.
     """
-    _, turn = await lock_turn(tx, caller.org, turn_id)
+    row, turn = await lock_turn(tx, caller.org, turn_id)
     if request_id and (repeat := await chats.find_steering(tx, caller.org, request_id)):
         first, first_hash = repeat
         _require_same_request(request_id, first_hash, request_hash)
@@ -250,13 +251,14 @@ async def steer(tx: Tx, caller: Caller, turn_id: str, text: str, request_id: str
     await _add_user_message(tx, caller, turn, ChatMessage(content=text, steering=SteeringState.STEERING_STATE_WAITING))
     ((position, stored),) = (await chats.last_messages(tx, turn.chat_id, 1)).items()
     await chats.add_steering(tx, caller.org, turn.chat_id, position, request_id, request_hash)
+    await chats.log_change(tx, caller.org, row.chat, ChatChange.CHAT_CHANGE_TURN_STEERED, caller.author, turn.id)
     return stored
 
 
 async def resume(tx: Tx, caller: Caller, call: PauseCall, intervention: Intervention | None, lease_ms: int) -> TurnRow:
     """Set a paused turn running again, with a new budget and with the user's answer, if they gave one."""
     turn_id = call.turn_id
-    _, turn = await lock_turn(tx, caller.org, turn_id)
+    row, turn = await lock_turn(tx, caller.org, turn_id)
     await claim_pause(tx, turn, call)
     await turns.require_not_newer(tx, turn_id)
     answer = intervention or Intervention()
@@ -273,7 +275,7 @@ async def resume(tx: Tx, caller: Caller, call: PauseCall, intervention: Interven
         checkpoint.budget.renew()
         checkpoint.conversation.intervention = intervention
         await _save_for_caller(tx, caller, turn, checkpoint)
-    return await turns.set_running(tx, turn_id, turn.base_proposal_id, lease_ms)
+    return await _run_again(tx, caller, row.chat, turn_id, turn.base_proposal_id, lease_ms)
 
 
 async def claim_pause(tx: Tx, turn: TurnRow, call: PauseCall) -> None:
@@ -327,6 +329,11 @@ async def retry(tx: Tx, caller: Caller, turn_id: str, expected_sequence: int, le
             await _rebase_after_decision(tx, caller.org, checkpoint, inherited)
             base_proposal_id = ""
     await _save_for_caller(tx, caller, turn, checkpoint)
+    return await _run_again(tx, caller, chat.chat, turn_id, base_proposal_id, lease_ms)
+
+
+async def _run_again(tx: Tx, caller: Caller, chat: Chat, turn_id: str, base_proposal_id: str, lease_ms: int) -> TurnRow:
+    await chats.log_change(tx, caller.org, chat, ChatChange.CHAT_CHANGE_TURN_RESUMED, caller.author, turn_id)
     return await turns.set_running(tx, turn_id, base_proposal_id, lease_ms)
 
 

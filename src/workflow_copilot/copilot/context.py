@@ -215,7 +215,7 @@ class TurnContext:
 
     async def _end(self, how: Callable[[Ending], Awaitable[TurnEvent]]) -> None:
         async def write(tx: Tx, chat: Chat, last_sequence: int) -> TurnEvent:
-            closing = await how(Ending(tx, self.row, chat, last_sequence))
+            closing = await how(Ending(tx, self.row, chat, last_sequence, self.request.author))
             await self._bill(tx)
             return closing
 

@@ -15,8 +15,10 @@ from workflow_copilot.revocation import Access, require_access
 from workflow_copilot.store import Tx, chats, turns
 from workflow_copilot.store import proposals as stored_proposals
 from workflow_copilot.store.chats import ChatRow
+from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.turns import State, TurnRow
 from workflow_copilot.v1.copilot_pb2 import Chat, ChatMessage, Sender
+from workflow_copilot.v1.event_pb2 import ChatChange
 from workflow_copilot.v1.turn_pb2 import (
     StreamError,
     Turn,
@@ -62,6 +64,7 @@ class Ending:
     turn: TurnRow
     chat: Chat
     last_sequence: int
+    author: Author
 
     async def complete(self, checkpoint: Checkpoint, answer: TurnCompleted, withdraw: bool) -> TurnEvent:
         """Complete the turn, and store its reply and proposal. `withdraw` drops the chat's pending proposal instead.
@@ -75,7 +78,7 @@ class Ending:
         if answer.HasField("proposal"):
             await proposals.offer(self.tx, self.turn.organization, self.chat, event.completed.proposal, checkpoint)
         elif withdraw:
-            await stored_proposals.supersede_pending(self.tx, self.turn.chat_id, checkpoint.request.author)
+            await stored_proposals.supersede_pending(self.tx, self.turn.chat_id, self.author)
         # This comes after the offer, which may wait for a lock. From here to the commit, the key cannot be revoked.
         await require_access(self.tx, Access(self.turn.organization, checkpoint.request.key_id), lock=True)
         await self._add_message(
@@ -87,7 +90,7 @@ class Ending:
                 options=answer.options,
             )
         )
-        await chats.update(self.tx, self.turn.chat_id, notes=checkpoint.conversation.notes)
+        await chats.set_notes(self.tx, self.turn.chat_id, checkpoint.conversation.notes)
         outcome = Turn(response_type=answer.response_type, proposal_id=answer.proposal.proposal_id, usage=answer.usage)
         return await self._close(event, outcome)
 
@@ -117,6 +120,8 @@ class Ending:
         state = TRANSITIONS[self.turn.state, closing.WhichOneof("event") or ""]
         await turns.add_events(self.tx, stamp(self.turn, [closing], self.last_sequence))
         await turns.set_resting(self.tx, self.turn.id, state, closing.sequence, outcome)
+        stopped = ChatChange.CHAT_CHANGE_TURN_STOPPED
+        await chats.log_change(self.tx, self.turn.organization, self.chat, stopped, self.author, self.turn.id)
         if state == "completed":  # In any other state, the checkpoint holds the only copy of the draft.
             await turns.delete_checkpoint(self.tx, self.turn.id)
         return closing

@@ -25,6 +25,7 @@ from workflow_copilot.v1.activity_pb2 import RunStatus
 from workflow_copilot.v1.copilot_pb2 import AcceptProposalResponse, Chat
 from workflow_copilot.v1.diagnostic_pb2 import Repair, Severity
 from workflow_copilot.v1.errors_pb2 import ErrorReason
+from workflow_copilot.v1.event_pb2 import ChatChange
 from workflow_copilot.v1.proposal_pb2 import HoldReason, Proposal, ProposalState, Verification
 from workflow_copilot.v1.replay_pb2 import ReplayReport
 from workflow_copilot.v1.workflow_pb2 import VersionSource, Workflow
@@ -140,6 +141,12 @@ async def accept(
             proposal.hold_reasons[:] = [*merged.hold_reasons, WORSE] if is_worse else shown.hold_reasons
             await proposals.rebase(tx, proposal)
         if is_worse:
+            if merged:
+                chat, change = (
+                    Chat(chat_id=shown.chat_id, workflow_id=shown.workflow_id),
+                    ChatChange.CHAT_CHANGE_PROPOSAL_MERGED,
+                )
+                await chats.log_change(tx, caller.org, chat, change, caller.author, shown.turn_id)
             return AcceptProposalResponse(proposal=proposal)
         note = f"Merged with version {proposal.base_version}" if proposal.base_version != shown.base_version else ""
         origin = Workflow(source=VersionSource.VERSION_SOURCE_ACCEPT, note=note)
@@ -167,12 +174,12 @@ async def _store_version(tx: Tx, organization: str, proposal: Proposal, origin: 
     workflow_id, change = proposal.workflow_id, proposal.cases_change
     origin.actor, origin.proposal_id = author.actor, proposal.proposal_id
     workflow = await workflows.add_version(
-        tx, organization, workflow_id, proposal.base_version, proposal.workflow_yaml, origin
+        tx, organization, workflow_id, proposal.base_version, proposal.workflow_yaml, origin, author
     )
     auto = origin.source == VersionSource.VERSION_SOURCE_AUTO_ACCEPT
     proposal.MergeFrom(await proposals.decide(tx, proposal.proposal_id, ACCEPTED, author, workflow.version, auto))
     if change.yaml:
-        await workflows.put_cases(tx, organization, workflow_id, change.base_revision, change.yaml)
+        await workflows.put_cases(tx, organization, workflow_id, change.base_revision, change.yaml, author)
         await case_pages.save(tx, organization, workflow_id, pages_named_in(change.yaml), {})
     return workflow
 
@@ -194,7 +201,7 @@ async def _lock_for_decision(
         state = proposals.state_name(proposal.state)
         reason = ErrorReason.ERROR_REASON_PROPOSAL_NOT_PENDING
         raise ServiceError(reason, f"Proposal {proposal_id!r} was {state}", proposal_id=proposal_id, state=state)
-    await chats.update(tx, proposal.chat_id, auto_accept=auto_accept)
+    await chats.update(tx, caller.org, chat.chat, caller.author, auto_accept=auto_accept)
     return proposal
 
 

@@ -28,6 +28,7 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import Access, AccessEnded, RevocationWatch, require_access
 from workflow_copilot.store import Tx, leases, organizations, turns
 from workflow_copilot.store.database import is_outage
+from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.turns import TurnRow
 from workflow_copilot.telemetry import log
@@ -125,7 +126,7 @@ class Runner:
             del self._running[turn.id]
 
     async def cancel(
-        self, organization: str, turn_id: str, require: Callable[[Tx, TurnRow], Awaitable[None]] | None
+        self, organization: str, turn_id: str, author: Author, require: Callable[[Tx, TurnRow], Awaitable[None]] | None
     ) -> TurnRow:
         """Cancel a turn on whichever replica it runs, unless it has ended, and return it as it was before.
 
@@ -137,7 +138,7 @@ class Runner:
             if require:
                 await require(tx, turn)
             if turn.is_open:
-                await Ending(tx, turn, row.chat, await turns.last_sequence(tx, turn)).cancel()
+                await Ending(tx, turn, row.chat, await turns.last_sequence(tx, turn), author).cancel()
             return turn
 
         turn = await self._database.write(write)
@@ -156,7 +157,7 @@ class Runner:
 
         async def fail_without_checkpoint(error: StreamError) -> None:
             journal = Journal(self.writer, turn, await self._database.read(turns.last_sequence, turn), abandon)
-            await journal.close(lambda tx, chat, last: Ending(tx, turn, chat, last).fail(error, Usage()))
+            await journal.close(lambda tx, chat, last: Ending(tx, turn, chat, last, Author()).fail(error, Usage()))
             telemetry.TURNS.labels("failed").inc()
             log.error("gave up on a turn", turn_id=turn.id, crashes=turn.crashes)
 
@@ -202,7 +203,7 @@ class Runner:
         except AccessEnded:
             turn.journal.abandoned = True
             with contextlib.suppress(Fenced):
-                await self.cancel(turn.row.organization, turn.row.id, require_still_ours)
+                await self.cancel(turn.row.organization, turn.row.id, Author(), require_still_ours)
                 log.info("cancelled a turn whose key or organization has ended")
         finally:
             turn.journal.abandoned = True

@@ -122,7 +122,9 @@ class Turns:
         call = admission.PauseCall(sent.turn_id, sent.expected_sequence, sent.request_id, request_hash)
         try:
             if sent.action == UserAction.USER_ACTION_STOP:
-                turn = await self.runner.cancel(caller.org, sent.turn_id, partial(admission.claim_pause, call=call))
+                turn = await self.runner.cancel(
+                    caller.org, sent.turn_id, caller.author, partial(admission.claim_pause, call=call)
+                )
             else:
                 turn = await self._relaunch(admission.resume, caller, call, await self._intervention(caller, sent))
         except admission.AlreadyAnswered as repeat:
@@ -141,7 +143,7 @@ class Turns:
 
     async def cancel(self, caller: Caller, turn_id: str) -> TurnState.ValueType:
         """Cancel a turn unless it has ended, and return the state that it is then in."""
-        before = await self.runner.cancel(caller.org, turn_id, None)
+        before = await self.runner.cancel(caller.org, turn_id, caller.author, None)
         return state_to_wire("cancelled" if before.is_open else before.state)
 
     async def _relaunch(self, admit: Callable[..., Awaitable[TurnRow]], *arguments: object) -> TurnRow:
@@ -218,8 +220,8 @@ class Chats:
 
     async def update(self, caller: Caller, chat_id: str, auto_accept: bool | None, title: str | None) -> Chat:
         async def write(tx: Tx) -> Chat:
-            await chats.get(tx, caller.org, chat_id, lock=True)
-            await chats.update(tx, chat_id, auto_accept=auto_accept, title=title)
+            row = await chats.get(tx, caller.org, chat_id, lock=True)
+            await chats.update(tx, caller.org, row.chat, caller.author, auto_accept=auto_accept, title=title)
             return (await chats.describe(tx, caller.org, chat_id)).chat
 
         return await self.resources.database.write(write)

@@ -17,7 +17,7 @@ from workflow_copilot.runs.record import WENT_WRONG, has_data, is_real
 from workflow_copilot.store import Tx, incidents, outcomes, reviews, runs, workflows
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.store.event_log import Author
-from workflow_copilot.store.incidents import RESOLVED, IncidentRow
+from workflow_copilot.store.incidents import OPEN, RESOLVED, IncidentRow
 from workflow_copilot.store.outcomes import RunOutcome, is_later
 from workflow_copilot.telemetry import log
 from workflow_copilot.v1.activity_pb2 import Incident, IncidentKind, Run
@@ -67,6 +67,7 @@ async def group(tx: Tx, organization: str, header: Run, cause: Cause | None) -> 
         row = await _find_or_open(tx, organization, header, cause)
         incident_id = row.incident.incident_id
         await outcomes.add_outcome(tx, organization, header.workflow_id, incident_id, outcome)
+        await incidents.log_update(tx, row)
         if (incident_id, outcome) != (old_incident_id, before):
             is_due = await _note_failure(tx, row, outcome)
         if cause.kind == IncidentKind.INCIDENT_KIND_FELL_BACK:
@@ -144,9 +145,15 @@ async def _note_good_run(tx: Tx, workflow_id: str, outcome: RunOutcome, fell_bac
     if fell_back_in:
         await tx.limit_lock_waits()  # The caller has locked that incident, whatever its place in the order.
     is_due = False
-    for row in await incidents.lock_open(tx, workflow_id):
+    for row in await incidents.lock_open(tx, workflow_id, or_failed_since=outcome.end_time):
         incident = row.incident
-        if incident.incident_id == fell_back_in or not is_later(outcome.run_version, incident.failed_version):
+        if not fell_back_in:
+            await incidents.log_if_last_good(tx, row, outcome, Author())
+        if (
+            incident.state != OPEN
+            or incident.incident_id == fell_back_in
+            or not is_later(outcome.run_version, incident.failed_version)
+        ):
             continue
         since = max(row.last_time, incident.reopen_time.ToMicroseconds())
         if not await reviews.has_twin(tx, row.organization, outcome.run_id, fell_back_in, since):

@@ -134,6 +134,7 @@ async def _gather(tx: Tx, organization: str, workflow_id: str, key: _Key, group:
     incident.failed_block_label = clip(key.block_label, MAX_ID_CHARS)
     latest = await regrouping.move_runs(tx, organization, group.run_ids, incident.incident_id)
     row.last_time, failed.workflow_version, failed.engine_version = latest
+    await incidents.log_update(tx, row)
     await incidents.save(tx, row)
     await incidents.set_rewrite_due(tx, incident.incident_id, True)
     await incidents.request_review(tx, incident.incident_id)

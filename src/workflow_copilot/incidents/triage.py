@@ -21,7 +21,6 @@ from workflow_copilot.runs.explain.status import category_number
 from workflow_copilot.runs.record import WENT_WRONG, failed_block
 from workflow_copilot.store import Tx, incidents, jobs, runs, usage
 from workflow_copilot.store.database import is_outage, now_micros
-from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.jobs import Job
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.telemetry import log
@@ -32,7 +31,12 @@ from workflow_copilot.workers.pool import CapExceeded
 
 RETRY_SECONDS = 900
 BUSY_CHAT_SECONDS = 10
+PAUSED_CHAT_SECONDS = 60
 
+_QUEUE_REASONS = {
+    ErrorReason.ERROR_REASON_TOKEN_QUOTA_SPENT: pb.QUEUE_REASON_TOKEN_QUOTA_SPENT,
+    ErrorReason.ERROR_REASON_TOO_MANY_TURNS: pb.QUEUE_REASON_TOO_MANY_TURNS,
+}
 _TEMPORARY_FALLBACKS = (pb.FALLBACK_REASON_MODEL_FAILED, pb.FALLBACK_REASON_TOKEN_QUOTA_SPENT)
 _UNKNOWN_CATEGORIES = (pb.FAILURE_CATEGORY_UNSPECIFIED, pb.FAILURE_CATEGORY_OTHER)
 _DATA_MISMATCHES = (
@@ -181,8 +185,7 @@ async def _store(tx: Tx, organization: str, incident_id: str, found: pb.Incident
         row.fix_due = not await incidents.has_fix(tx, incident)
     # It gets one draft each time that it opens. A better explanation, if one is to come, may still call for that.
     row.may_draft &= row.explain_time is not None and not row.fix_due
-    await incidents.save(tx, row)
-    await incidents.log_change(tx, row, IncidentChange.INCIDENT_CHANGE_EXPLAINED, Author())
+    await incidents.save(tx, row, IncidentChange.INCIDENT_CHANGE_EXPLAINED)
 
 
 async def start_fixes(resources: Resources, turns: Turns, organization: Organization) -> float | None:
@@ -193,7 +196,9 @@ async def start_fixes(resources: Resources, turns: Turns, organization: Organiza
     database = resources.database
     await review.review_due(resources, organization.name)
     skipped_ids: list[str] = []
-    wait = RETRY_SECONDS
+    failed_ids: list[str] = []
+    wait: float = RETRY_SECONDS
+    obstacle = pb.QUEUE_REASON_UNSPECIFIED
     while row := await database.read(incidents.next_to_fix, organization.name, skipped_ids):
         unexplained = await database.read(incidents.next_to_explain, organization.name)
         if unexplained and not unexplained.explain_in:
@@ -208,20 +213,39 @@ async def start_fixes(resources: Resources, turns: Turns, organization: Organiza
         except FixNotDue:
             pass
         except FixesSpent:
-            return usage.seconds_until_tomorrow()
+            obstacle, wait = pb.QUEUE_REASON_DAILY_FIX_LIMIT, usage.seconds_until_tomorrow()
+            break
         except ServiceError as error:
             if error.reason == ErrorReason.ERROR_REASON_TURN_IN_PROGRESS:  # A person is using the incident's chat.
                 skipped_ids.append(incident_id)
-                wait = BUSY_CHAT_SECONDS if error.metadata["state"] == "running" else wait
+                wait = min(wait, BUSY_CHAT_SECONDS if error.metadata["state"] == "running" else PAUSED_CHAT_SECONDS)
                 continue
             if error.retry_after:  # A limit or an outage, which will pass.
-                return error.retry_after
+                obstacle, wait = _QUEUE_REASONS.get(error.reason, pb.QUEUE_REASON_SERVICE_BUSY), error.retry_after
+                break
             log.warning("a fix cannot be drafted", incident_id=incident_id, reason=ErrorReason.Name(error.reason))
         except CapExceeded as error:
             log.warning("a fix cannot be drafted", incident_id=incident_id, reason=str(error))
         except Exception:
             log.exception("a fix could not be started, and will be tried again", incident_id=incident_id)
             skipped_ids.append(incident_id)
+            failed_ids.append(incident_id)
             continue
         await database.write(incidents.drop_due_fix, incident_id)
-    return wait if skipped_ids else None
+    if not (obstacle or skipped_ids):
+        return None
+    await database.write(_store_queue_reasons, organization.name, obstacle, failed_ids)
+    return wait
+
+
+async def _store_queue_reasons(
+    tx: Tx, organization: str, obstacle: pb.QueueReason.ValueType, failed_ids: list[str]
+) -> None:
+    """Note why fixes stay queued: `obstacle`, if any, holds up all. A busy chat is noticed when an incident is read."""
+    for row in await incidents.lock_queued(tx, organization):
+        has_failed = row.incident.incident_id in failed_ids
+        row.incident.queue_reason = obstacle or (
+            pb.QUEUE_REASON_START_FAILED if has_failed else pb.QUEUE_REASON_UNSPECIFIED
+        )
+        if row.looks_different:
+            await incidents.save(tx, row)

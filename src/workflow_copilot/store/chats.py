@@ -16,7 +16,7 @@ from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.paging import LAST, PageRequest
 from workflow_copilot.store.turns import state_to_wire
 from workflow_copilot.v1.copilot_pb2 import Chat, ChatMessage
-from workflow_copilot.v1.event_pb2 import ChatDeleted, Event
+from workflow_copilot.v1.event_pb2 import ChatChange, ChatChanged, ChatDeleted, Event
 from workflow_copilot.v1.turn_pb2 import ResponseType
 
 
@@ -39,11 +39,15 @@ def _chat(row: Row) -> Chat:
     )
 
 
-async def create(tx: Tx, organization: str, workflow_id: str, actor: str, title: str) -> ChatRow:
+async def create(
+    tx: Tx, organization: str, workflow_id: str, actor: str, title: str, auto_accept: bool = False
+) -> ChatRow:
     sql = """INSERT INTO chats (id, organization, workflow_id, actor, title, auto_accept, notes, latest_turn_id,
                                 last_position, create_time, update_time)
-             VALUES ($1, $2, $3, $4, $5, FALSE, $6, '', 0, $7, $7) RETURNING *"""
-    row = await tx.one(sql, new_id("chat"), organization, workflow_id, actor, title.encode(), b"", now_micros())
+             VALUES ($1, $2, $3, $4, $5, $8, $6, '', 0, $7, $7) RETURNING *"""
+    row = await tx.one(
+        sql, new_id("chat"), organization, workflow_id, actor, title.encode(), b"", now_micros(), auto_accept
+    )
     assert row is not None
     return ChatRow(_chat(row), "", "")
 
@@ -105,19 +109,39 @@ async def list_recent(
 
 
 async def update(
-    tx: Tx, chat_id: str, *, auto_accept: bool | None = None, title: str | None = None, notes: str | None = None
+    tx: Tx, organization: str, chat: Chat, author: Author, *, auto_accept: bool | None, title: str | None = None
 ) -> None:
-    """Set those of the chat's fields that are not None."""
-    if (auto_accept, title, notes) != (None, None, None):
-        sql = """UPDATE chats SET auto_accept = coalesce($2, auto_accept), title = coalesce($3, title),
-                                  notes = coalesce($4, notes) WHERE id = $1"""
-        await tx.run(sql, chat_id, auto_accept, *(None if text is None else text.encode() for text in (title, notes)))
+    """Set those of a locked chat's settings that are not None."""
+    auto_accept, title = (
+        chat.auto_accept if auto_accept is None else auto_accept,
+        chat.title if title is None else title,
+    )
+    if (auto_accept, title) != (chat.auto_accept, chat.title):
+        sql = "UPDATE chats SET auto_accept = $2, title = $3 WHERE id = $1"
+        await tx.run(sql, chat.chat_id, auto_accept, title.encode())
+        await log_change(tx, organization, chat, ChatChange.CHAT_CHANGE_SETTINGS, author)
+
+
+async def set_notes(tx: Tx, chat_id: str, notes: str) -> None:
+    await tx.run("UPDATE chats SET notes = $2 WHERE id = $1", chat_id, notes.encode())
+
+
+async def log_change(
+    tx: Tx, organization: str, chat: Chat, change: ChatChange.ValueType, author: Author, turn_id: str = ""
+) -> None:
+    """Write an event about a locked chat to its organization's event log."""
+    changed = ChatChanged(chat_id=chat.chat_id, change=change, turn_id=turn_id)
+    await event_log.append(tx, organization, author, Event(workflow_id=chat.workflow_id, chat_changed=changed))
 
 
 async def delete(tx: Tx, organization: str, chat_id: str, author: Author) -> None:
     row = await get(tx, organization, chat_id, lock=True)
     await tx.run("DELETE FROM chats WHERE id = $1", chat_id)
-    event = Event(workflow_id=row.chat.workflow_id, chat_deleted=ChatDeleted(chat_id=chat_id))
+    await _log_deletion(tx, organization, row.chat.workflow_id, chat_id, author)
+
+
+async def _log_deletion(tx: Tx, organization: str, workflow_id: str, chat_id: str, author: Author) -> None:
+    event = Event(workflow_id=workflow_id, chat_deleted=ChatDeleted(chat_id=chat_id))
     await event_log.append(tx, organization, author, event)
 
 
@@ -126,8 +150,10 @@ async def delete_unused(tx: Tx, before: int, limit: int) -> int:
     sql = """DELETE FROM chats WHERE id IN (
                  SELECT id FROM chats WHERE update_time < $1
                  AND NOT EXISTS (SELECT 1 FROM turns WHERE turns.id = latest_turn_id AND state = 'running')
-                 LIMIT $2 {skip_locked}) RETURNING id"""
+                 LIMIT $2 {skip_locked}) RETURNING id, organization, workflow_id"""
     rows = await tx.all(sql, before, limit)
+    for row in rows:
+        await _log_deletion(tx, row["organization"], row["workflow_id"], row["id"], Author())
     return len(rows)
 
 

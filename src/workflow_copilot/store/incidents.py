@@ -3,24 +3,35 @@
 An incident's counts, times and samples are computed from its runs' `outcomes`, so they stay right when a run is erased.
 Its cause and shape changes quote its runs, so erasing a run clears them. The incident is then *stale* (the column
 `rewrite_due`) until `incidents.grouping` has computed them again from the remaining runs.
+
+A change that clients can see is logged: as an IncidentChanged if it is one of those, and else as an IncidentUpdated.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from workflow_copilot.errors import not_found
 from workflow_copilot.store import event_log, leases, outcomes, reruns, run_data, usage, workflows
 from workflow_copilot.store.database import Row, Tx, new_id, now_micros
 from workflow_copilot.store.event_log import Author
+from workflow_copilot.store.outcomes import RunOutcome
 from workflow_copilot.store.paging import LAST, PageRequest
-from workflow_copilot.v1.activity_pb2 import FailureCategory, FixState, Incident, IncidentKind, IncidentState
-from workflow_copilot.v1.event_pb2 import Event, IncidentChange, IncidentChanged
+from workflow_copilot.v1.activity_pb2 import (
+    FailureCategory,
+    FixState,
+    Incident,
+    IncidentKind,
+    IncidentState,
+    QueueReason,
+)
+from workflow_copilot.v1.event_pb2 import Event, IncidentChange, IncidentChanged, IncidentUpdated
 
 OPEN = IncidentState.INCIDENT_STATE_OPEN
 MUTED = IncidentState.INCIDENT_STATE_MUTED
 RESOLVED = IncidentState.INCIDENT_STATE_RESOLVED
 SAMPLE_RUNS = 5
 
+_SERVICE = Author()
 _CHANGE_TO = {
     OPEN: IncidentChange.INCIDENT_CHANGE_REOPENED,
     MUTED: IncidentChange.INCIDENT_CHANGE_MUTED,
@@ -46,6 +57,17 @@ class IncidentRow:
     has_failed_again: bool = False
     review_due: int = 0
     """`save` leaves this alone. `request_review` sets it."""
+    is_logged: bool = False
+    """Whether this transaction has an event about it. Clients read after the commit, so they need only one."""
+    _as_read: tuple[bytes, bool] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._as_read = self.incident.SerializeToString(), self.fix_due
+
+    @property
+    def looks_different(self) -> bool:
+        """Whether a part that clients see has changed since it was read."""
+        return self._as_read != (self.incident.SerializeToString(), self.fix_due)
 
     @property
     def explain_in(self) -> float:
@@ -88,12 +110,17 @@ async def create(tx: Tx, organization: str, fingerprint: str, incident: Incident
         row.incident.SerializeToString(),
         not incident.cause,
     )
-    await log_change(tx, row, IncidentChange.INCIDENT_CHANGE_OPENED, Author())
+    await log_change(tx, row, IncidentChange.INCIDENT_CHANGE_OPENED, _SERVICE)
     return row
 
 
-async def save(tx: Tx, row: IncidentRow) -> None:
+async def save(
+    tx: Tx, row: IncidentRow, change: IncidentChange.ValueType | None = None, author: Author = _SERVICE
+) -> None:
+    """Store a locked incident, and log `change`. With none, log an update if clients would see a difference."""
     incident = row.incident
+    if not row.fix_due:
+        incident.ClearField("queue_reason")
     sql = """UPDATE incidents SET state = $2, chat_id = $3, explain_time = $4, fix_due = $5, last_time = $6,
                                   update_time = $7, body = $8, may_draft = $9, has_failed_again = $10
              WHERE id = $1"""
@@ -110,13 +137,34 @@ async def save(tx: Tx, row: IncidentRow) -> None:
         row.may_draft,
         row.has_failed_again,
     )
+    if change:
+        await log_change(tx, row, change, author)
+    elif row.looks_different:
+        await log_update(tx, row, author)
 
 
 async def log_change(tx: Tx, row: IncidentRow, change: IncidentChange.ValueType, author: Author) -> None:
-    """Write an event about the incident to its organization's event log."""
     changed = IncidentChanged(incident_id=row.incident.incident_id, change=change, chat_id=row.incident.chat_id)
     event = Event(workflow_id=row.incident.workflow_id, incident_changed=changed)
     await event_log.append(tx, row.organization, author, event)
+    row.is_logged = True
+
+
+async def log_update(tx: Tx, row: IncidentRow, author: Author = _SERVICE) -> None:
+    """Tell clients to read an incident again. Call this for a change that `save` cannot see, as to its runs."""
+    if not row.is_logged:
+        updated = IncidentUpdated(incident_id=row.incident.incident_id)
+        event = Event(workflow_id=row.incident.workflow_id, incident_updated=updated)
+        await event_log.append(tx, row.organization, author, event)
+        row.is_logged = True
+
+
+async def log_if_last_good(tx: Tx, row: IncidentRow, good: RunOutcome, author: Author) -> None:
+    """Log an update if a good run, just stored or erased, is or was the last before the incident's latest failure."""
+    if good.end_time <= row.last_time:
+        last = await outcomes.last_success(tx, row.incident.workflow_id, row.last_time)
+        if last is None or last.end_time <= good.end_time:
+            await log_update(tx, row, author)
 
 
 async def set_state(
@@ -135,8 +183,7 @@ async def set_state(
         row.explain_time = 0  # Its shape changes are found again. It keeps any explanation that it has.
     else:
         row.fix_due = False
-    await save(tx, row)
-    await log_change(tx, row, _CHANGE_TO[state], author)
+    await save(tx, row, _CHANGE_TO[state], author)
 
 
 async def get(tx: Tx, organization: str, incident_id: str, *, lock: bool = False) -> IncidentRow:
@@ -159,10 +206,10 @@ async def retire(tx: Tx, incident_id: str) -> None:
     await tx.run("UPDATE incidents SET fingerprint = id, rewrite_due = FALSE WHERE id = $1", incident_id)
 
 
-async def lock_open(tx: Tx, workflow_id: str) -> list[IncidentRow]:
-    """Lock the workflow's open incidents, and return them."""
-    sql = "SELECT * FROM incidents WHERE workflow_id = $1 AND state = $2 ORDER BY id {lock}"
-    return [_row(row) for row in await tx.all(sql, workflow_id, OPEN)]
+async def lock_open(tx: Tx, workflow_id: str, or_failed_since: int = LAST) -> list[IncidentRow]:
+    """Lock the workflow's open incidents, and any other with a failure since that time, and return them."""
+    sql = "SELECT * FROM incidents WHERE workflow_id = $1 AND (state = $2 OR last_time >= $3) ORDER BY id {lock}"
+    return [_row(row) for row in await tx.all(sql, workflow_id, OPEN, or_failed_since)]
 
 
 # Incidents as clients see them
@@ -203,12 +250,16 @@ async def _described(tx: Tx, row: IncidentRow) -> Incident:
                 incident.version_change.good.CopyFrom(good.run_version)
                 incident.version_change.failed.CopyFrom(latest.run_version)
     incident.fix_state, incident.proposal_id = await _latest_fix(tx, incident)
+    sql = "SELECT state FROM turns WHERE chat_id = $1 AND state IN ('running', 'paused')"
+    open_turn = await tx.one(sql, incident.chat_id) if incident.chat_id else None
     if row.fix_due:
         incident.fix_state = FixState.FIX_STATE_QUEUED
-    elif incident.chat_id and await tx.one(
-        "SELECT 1 FROM turns WHERE chat_id = $1 AND state = 'running'", incident.chat_id
-    ):
-        incident.fix_state = FixState.FIX_STATE_DRAFTING
+        if not incident.queue_reason:  # The last try to start it met no other obstacle.
+            incident.queue_reason = QueueReason.QUEUE_REASON_CHAT_BUSY if open_turn else QueueReason.QUEUE_REASON_NEXT
+    else:
+        incident.ClearField("queue_reason")
+        if open_turn and open_turn["state"] == "running":
+            incident.fix_state = FixState.FIX_STATE_DRAFTING
     return incident
 
 
@@ -264,7 +315,14 @@ async def next_to_fix(tx: Tx, organization: str, skipped_ids: Sequence[str] = ()
 
 
 async def drop_due_fix(tx: Tx, incident_id: str) -> None:
-    await tx.run("UPDATE incidents SET fix_due = FALSE WHERE id = $1", incident_id)
+    if row := await tx.one("UPDATE incidents SET fix_due = FALSE WHERE id = $1 AND fix_due RETURNING *", incident_id):
+        await log_update(tx, _row(row))
+
+
+async def lock_queued(tx: Tx, organization: str) -> list[IncidentRow]:
+    """Lock the incidents that are waiting for a fix, and return them."""
+    sql = "SELECT * FROM incidents WHERE organization = $1 AND fix_due ORDER BY id {lock}"
+    return [_row(row) for row in await tx.all(sql, organization)]
 
 
 async def count_fix(tx: Tx, organization: str) -> int:
@@ -295,6 +353,7 @@ async def forget_failed_run(tx: Tx, organization: str, incident_id: str, run_id:
         row.explain_time = 0
     row.incident.ClearField("cause")
     row.incident.ClearField("shape_changes")
+    await log_update(tx, row, author)
     await save(tx, row)
     await set_rewrite_due(tx, incident_id, True)
 
@@ -305,7 +364,7 @@ async def delete_older(tx: Tx, before_micros: int, limit: int) -> int:
              AND NOT EXISTS (SELECT 1 FROM run_outcomes WHERE incident_id = i.id) LIMIT $2 {skip_locked}"""
     rows = await tx.all(sql, before_micros, limit)
     for row in rows:
-        await _delete(tx, _row(row), Author())
+        await _delete(tx, _row(row), _SERVICE)
     return len(rows)
 
 
@@ -314,13 +373,14 @@ async def _delete(tx: Tx, row: IncidentRow, author: Author) -> None:
     await log_change(tx, row, IncidentChange.INCIDENT_CHANGE_DELETED, author)
 
 
-async def forget_completed_run(tx: Tx, workflow_id: str) -> None:
+async def forget_completed_run(tx: Tx, workflow_id: str, erased: RunOutcome, author: Author) -> None:
     """Clear the shape changes of a workflow's incidents, since they may name JSON keys of an erased good run."""
     sql = "SELECT * FROM incidents WHERE workflow_id = $1 ORDER BY id {lock}"
     for row in map(_row, await tx.all(sql, workflow_id)):
+        await log_if_last_good(tx, row, erased, author)
         if row.incident.shape_changes:
             row.incident.ClearField("shape_changes")
-            await save(tx, row)
+            await save(tx, row, author=author)
             await set_rewrite_due(tx, row.incident.incident_id, True)
 
 

@@ -136,7 +136,7 @@ async def update(tx: Tx, /, name: str, **changes: object) -> Organization:
     await tx.run("UPDATE organizations SET settings = $2 WHERE name = $1", name, json.dumps(changed.model_dump()))
     if changed.sync_runs:  # Switching it off needs nothing here: the next sync sees that, and is the last.
         await jobs.schedule(tx, jobs.Job(name, "sync"))
-    if changes.keys() & {"draft_fixes", "daily_fix_limit"}:
+    if changes.keys() & {"draft_fixes", "daily_fix_limit", "daily_token_quota"}:
         await jobs.schedule(tx, jobs.Job(name, "fix"))
     return changed
 

@@ -104,10 +104,11 @@ async def withdraw(tx: Tx, organization: str, start: Start) -> bool:
     return await tx.one(sql, organization, start.run_id, start.marker) is not None
 
 
-async def stop_following(tx: Tx, organization: str, start: Start) -> None:
+async def stop_following(tx: Tx, organization: str, start: Start) -> bool:
+    """Stop waiting for a start's outcome. Returns False if that was done already."""
     sql = """UPDATE reruns SET following = FALSE
-             WHERE organization = $1 AND run_id = $2 AND coalesce(new_run_id, '') = $3"""
-    await tx.run(sql, organization, start.run_id, start.new_run_id)
+             WHERE organization = $1 AND run_id = $2 AND coalesce(new_run_id, '') = $3 AND following RETURNING 1"""
+    return await tx.one(sql, organization, start.run_id, start.new_run_id) is not None
 
 
 async def delete_older(tx: Tx, before_micros: int, limit: int) -> int:

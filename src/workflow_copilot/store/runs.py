@@ -159,7 +159,7 @@ async def _erase(tx: Tx, row: Row, author: Author) -> None:
     if incident_id:
         await incidents.forget_failed_run(tx, organization, incident_id, run_id, author)
     elif outcome:
-        await incidents.forget_completed_run(tx, row["workflow_id"])
+        await incidents.forget_completed_run(tx, row["workflow_id"], outcome, author)
 
 
 async def deleted_among(tx: Tx, organization: str, run_ids: list[str]) -> set[str]:

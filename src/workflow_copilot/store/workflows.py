@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from workflow_copilot.errors import ServiceError, not_found
-from workflow_copilot.store import organizations
+from workflow_copilot.store import event_log, organizations
 from workflow_copilot.store.database import Row, Tx, new_id, now_micros, timestamp
+from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.paging import LAST, PageRequest
 from workflow_copilot.v1.activity_pb2 import Run
 from workflow_copilot.v1.errors_pb2 import ErrorReason
+from workflow_copilot.v1.event_pb2 import Event, WorkflowChanged
 from workflow_copilot.v1.workflow_pb2 import SkyvernLink, VersionSource, Workflow
 from workflow_copilot.workflow.simulation.cases.rules import may_have_rules
 
@@ -82,7 +84,9 @@ async def find_by_skyvern_id(tx: Tx, organization: str, skyvern_id: str) -> str 
     return row["id"] if row else None
 
 
-async def create(tx: Tx, organization: str, yaml: str, origin: Workflow, external_id: str = "") -> Workflow:
+async def create(
+    tx: Tx, organization: str, yaml: str, origin: Workflow, author: Author, external_id: str = ""
+) -> Workflow:
     """Store a new workflow. `origin` gives its first version's actor, source, proposal_id and note."""
     if external_id and (holder := await find_by_external_id(tx, organization, external_id)):
         message = f"Workflow {holder!r} already has the external_id {external_id!r}"
@@ -93,7 +97,7 @@ async def create(tx: Tx, organization: str, yaml: str, origin: Workflow, externa
     sql = """INSERT INTO workflows (id, organization, external_id, version, create_time, update_time)
              VALUES ($1, $2, $3, 1, $4, $4)"""
     await tx.run(sql, workflow_id, organization, external_id or None, now)
-    workflow = await _insert_version(tx, organization, workflow_id, 1, yaml, origin, now)
+    workflow = await _insert_version(tx, organization, workflow_id, 1, yaml, origin, author, now)
     workflow.MergeFrom(
         Workflow(workflow_id=workflow_id, version=1, external_id=external_id, yaml=yaml, create_time=timestamp(now))
     )
@@ -101,7 +105,7 @@ async def create(tx: Tx, organization: str, yaml: str, origin: Workflow, externa
 
 
 async def add_version(
-    tx: Tx, organization: str, workflow_id: str, base_version: int, yaml: str, origin: Workflow
+    tx: Tx, organization: str, workflow_id: str, base_version: int, yaml: str, origin: Workflow, author: Author
 ) -> Workflow:
     """Store a new version, if `base_version` is still the latest. An unchanged text makes no new version."""
     await require_latest(tx, organization, workflow_id, base_version)
@@ -111,7 +115,7 @@ async def add_version(
     await _require_room(tx, organization)
     now = now_micros()
     await tx.run("UPDATE workflows SET version = version + 1, update_time = $2 WHERE id = $1", workflow_id, now)
-    await _insert_version(tx, organization, workflow_id, base_version + 1, yaml, origin, now)
+    await _insert_version(tx, organization, workflow_id, base_version + 1, yaml, origin, author, now)
     await _note_new_text(tx, workflow_id)
     return await get(tx, organization, workflow_id)
 
@@ -158,14 +162,20 @@ def stale_version_error(workflow_id: str, base: int, latest: int, merge_problem:
 
 
 async def _insert_version(
-    tx: Tx, organization: str, workflow_id: str, version: int, yaml: str, origin: Workflow, now: int
+    tx: Tx, organization: str, workflow_id: str, version: int, yaml: str, origin: Workflow, author: Author, now: int
 ) -> Workflow:
     """Insert a version's row. Returns a copy of `origin` with the version's time."""
     stamped = Workflow(update_time=timestamp(now))
     stamped.MergeFrom(origin)
     sql = "INSERT INTO workflow_versions (workflow_id, version, organization, origin, yaml) VALUES ($1, $2, $3, $4, $5)"
     await tx.run(sql, workflow_id, version, organization, stamped.SerializeToString(), yaml.encode())
+    await _log_change(tx, organization, workflow_id, author, version)
     return stamped
+
+
+async def _log_change(tx: Tx, organization: str, workflow_id: str, author: Author, version: int = 0) -> None:
+    event = Event(workflow_id=workflow_id, workflow_changed=WorkflowChanged(version=version))
+    await event_log.append(tx, organization, author, event)
 
 
 async def accepted_unpublished(tx: Tx, workflow: Workflow) -> list[int]:
@@ -176,10 +186,12 @@ async def accepted_unpublished(tx: Tx, workflow: Workflow) -> list[int]:
     return [row["version"] for row in rows if Workflow.FromString(row["origin"]).source in _NOT_FROM_A_FILE]
 
 
-async def set_skyvern_link(tx: Tx, organization: str, workflow_id: str, link: SkyvernLink) -> None:
+async def set_skyvern_link(tx: Tx, organization: str, workflow_id: str, link: SkyvernLink, author: Author) -> None:
     """Store the workflow's link to its copy in Skyvern, and assign that copy's stored runs to the workflow."""
-    sql = "UPDATE workflows SET skyvern_id = $3, skyvern_link = $4 WHERE organization = $1 AND id = $2"
-    await tx.run(sql, organization, workflow_id, link.skyvern_workflow_id, link.SerializeToString())
+    sql = """UPDATE workflows SET skyvern_id = $3, skyvern_link = $4
+             WHERE organization = $1 AND id = $2 AND (skyvern_link IS NULL OR skyvern_link != $4) RETURNING 1"""
+    if await tx.one(sql, organization, workflow_id, link.skyvern_workflow_id, link.SerializeToString()):
+        await _log_change(tx, organization, workflow_id, author)
     # The runs that were fetched before the copy was linked now belong to this workflow, and are erased with it.
     sql = """UPDATE runs SET workflow_id = $3
              WHERE organization = $1 AND engine_workflow_id = $2 AND workflow_id IS NULL RETURNING content_hash"""
@@ -360,7 +372,7 @@ async def cases_revision(tx: Tx, organization: str, workflow_id: str) -> int:
     return int(row["revision"]) if row else 0
 
 
-async def put_cases(tx: Tx, organization: str, workflow_id: str, base_revision: int, yaml: str) -> int:
+async def put_cases(tx: Tx, organization: str, workflow_id: str, base_revision: int, yaml: str, author: Author) -> int:
     """Store cases that were written for the workflow's latest version. Returns their new revision."""
     version = await latest_version(tx, organization, workflow_id, lock=True)
     latest = await cases_revision(tx, organization, workflow_id)
@@ -370,6 +382,7 @@ async def put_cases(tx: Tx, organization: str, workflow_id: str, base_revision: 
              VALUES ($1, $2, $3, $4, $5, $6)
              ON CONFLICT (workflow_id) DO UPDATE SET revision = $3, workflow_version = $4, yaml = $5, has_rules = $6"""
     await tx.run(sql, workflow_id, organization, latest + 1, version, yaml.encode(), may_have_rules(yaml))
+    await _log_change(tx, organization, workflow_id, author)
     return latest + 1
 
 

@@ -40,10 +40,9 @@ async def accept_data(tx: Tx, organization: str, incident_id: str, author: Autho
         incident.ClearField(name)
     incident.cause, incident.failure_category = ACCEPTED, described.failure_category
     row.explain_time, row.fix_due, row.has_failed_again = None, False, False
-    await incidents.save(tx, row)
+    await incidents.save(tx, row, IncidentChange.INCIDENT_CHANGE_DATA_ACCEPTED, author)
     await incidents.retire(tx, incident_id)
     await run_data.accept(tx, workflow_id, incident_id)
-    await incidents.log_change(tx, row, IncidentChange.INCIDENT_CHANGE_DATA_ACCEPTED, author)
     await incidents.set_state(tx, row, incidents.RESOLVED, author)
     await tx.limit_lock_waits()  # This incident was locked first, whatever its place in the order.
     for other in (row, *await incidents.lock_open(tx, workflow_id)):  # The runs that are now good may resolve one.

@@ -13,7 +13,7 @@ from workflow_copilot.skyvern import connection, parallel
 from workflow_copilot.skyvern.client import Skyvern
 from workflow_copilot.skyvern.errors import is_blocked, is_rate_limit
 from workflow_copilot.skyvern.run_json import UNFINISHED, read_listed
-from workflow_copilot.store import incidents, jobs, reruns, runs
+from workflow_copilot.store import Tx, incidents, jobs, reruns, runs
 from workflow_copilot.store.database import is_outage, now_micros
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.organizations import DAY_SECONDS, Organization
@@ -40,6 +40,14 @@ async def follow_all(resources: Resources, organization: Organization) -> float 
     if await database.read(incidents.next_to_explain, organization.name):
         await database.write(jobs.schedule, jobs.Job(organization.name, "explain"))
     return min(POLL_SECONDS, resources.settings.sync_interval_seconds)
+
+
+async def _stop_following(tx: Tx, organization: str, start: Start) -> None:
+    """Stop following a start, and tell clients that its incident now counts its outcome."""
+    if await reruns.stop_following(tx, organization, start) and start.new_run_id:
+        _, incident_id = await reruns.place_of(tx, organization, start.run_id)
+        if incident_id:
+            await incidents.log_update(tx, await incidents.get(tx, organization, incident_id))
 
 
 class Follower:
@@ -79,7 +87,7 @@ class Follower:
             is_over
             or now_micros() - start.request_time > (FOLLOW_SECONDS if start.new_run_id else SEARCH_SECONDS) * 1e6
         ):
-            await self._database.write(reruns.stop_following, self._org, start)
+            await self._database.write(_stop_following, self._org, start)
 
     async def _store_if_ended(self, start: Start) -> bool:
         """Store a new run if it has ended. Returns whether there is nothing more to wait for."""

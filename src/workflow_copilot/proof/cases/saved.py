@@ -19,6 +19,7 @@ from workflow_copilot.proof.report import PASSED, bounded_cases, is_broken_case
 from workflow_copilot.proof.rules.stored import broken_by_past_runs
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, case_pages, workflows
+from workflow_copilot.store.event_log import Author
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.cases_pb2 import (
     BrokenRule,
@@ -92,7 +93,7 @@ class WorkflowCases:
         await self.resources.database.write(write)
 
     async def update(
-        self, base_revision: int, given: str, pages: Mapping[str, bytes], *, from_file: bool
+        self, base_revision: int, given: str, pages: Mapping[str, bytes], author: Author, *, from_file: bool
     ) -> UpdateCasesResponse:
         """Save a new revision of the cases, run them on the workflow's latest version, and try new rules on its runs.
 
@@ -103,7 +104,7 @@ class WorkflowCases:
         _, earlier = await self._read_for_latest_version() if may_have_rules(yaml) else (None, "")
 
         async def write(tx: Tx) -> tuple[Cases, str, bool]:
-            revision = await workflows.put_cases(tx, self.organization, self.workflow_id, base_revision, yaml)
+            revision = await workflows.put_cases(tx, self.organization, self.workflow_id, base_revision, yaml, author)
             has_erased = await case_pages.save(tx, self.organization, self.workflow_id, pages_named_in(yaml), pages)
             files = await case_pages.list_files(tx, self.organization, self.workflow_id)
             if pages and not page_files.fit([file.size for file in files]):

@@ -91,7 +91,9 @@ class WorkflowService:
             raise invalid("yaml", "is empty; to erase the cases, set allow_empty")
         fields.within_bytes("yaml", request.yaml, saved.MAX_BYTES)
         saved_cases, pages = self._cases_of(request.workflow_id, caller), _pages("pages", request.pages)
-        return await saved_cases.update(request.base_revision, request.yaml, pages, from_file=request.from_file)
+        return await saved_cases.update(
+            request.base_revision, request.yaml, pages, caller.author, from_file=request.from_file
+        )
 
     def _cases_of(self, workflow_id: str, caller: Caller) -> saved.WorkflowCases:
         return saved.WorkflowCases(self._resources, caller.org, fields.required("workflow_id", workflow_id))
