@@ -67,6 +67,7 @@ def make_report(
         stopped_early=stopped_early or any(run.stopped for run in runs) or any(case.stopped for case in cases),
         cases=bounded_cases(cases),
     )
+    _drop_repeated_elements(report)
     clauses = [
         *_harm_clauses(report),
         *_failing_case_clauses([case for case in cases if not case.site_changed]),
@@ -76,6 +77,17 @@ def make_report(
     ]
     report.summary = "; ".join(clauses) or "the workflow has no stored runs"
     return report
+
+
+def _drop_repeated_elements(report: ReplayReport) -> None:
+    """Keep the elements of one run for each verdict, since the others would show much the same."""
+    shown = set()
+    for run in (*report.runs, *report.excluded_runs):
+        if not run.pages.elements:
+            continue
+        if run.verdict in shown or run.pages.exclusion_reason:
+            run.pages.ClearField("elements")
+        shown.add(run.verdict)
 
 
 def is_empty(report: ReplayReport) -> bool:
@@ -167,6 +179,19 @@ def details(report: ReplayReport) -> list[str]:
     told = [run for run in report.runs if run.verdict != SAME or run.assumptions or run.wrong_data]
     runs = _run_lines(run for run in told if not (_lacks_pages(run) and _pages_decided(report)))
     return case_lines(report.cases) + runs + _run_lines(run for run in report.excluded_runs if run.verdict != SAME)
+
+
+def element_lines(report: ReplayReport) -> list[str]:
+    """Write what page code found in the worst run that shows it. Unlike `details`, this is not for the model."""
+    run = next((run for run in report.runs if run.pages.elements), None)
+    if run is None:
+        return []
+    lines = [f"On the pages of {run.run_id}:"]
+    for found in run.pages.elements:
+        where = f"line {found.line}" if found.line else one_line(found.block_label, 60)
+        instead = f"; the run used {found.recorded_element}" if found.recorded_element else ""
+        lines.append(f"  {where}: {found.action} {found.element}{instead}")
+    return lines
 
 
 def _harm_clauses(report: ReplayReport) -> Iterator[str]:

@@ -10,10 +10,12 @@ run's values, the cursor moves to the page that this led to in the run. Anything
 - `finder` finds the elements of a call's `queries`, and `timing` says whether a live page would have had them by then.
 - `view` shows a page in Chromium, and runs the JavaScript of this folder on it.
 - `secrets` turns tokens into values, and keeps both out of `findings`.
+- `sightings` notes the element that each call found, for the report.
 - `failure_page` does the little that can be done on the page where a run failed.
 """
 
 from workflow_copilot.browser.playback.driver import Playback
 from workflow_copilot.browser.playback.findings import Finding
+from workflow_copilot.browser.playback.sightings import Sighting
 
-__all__ = ["Finding", "Playback"]
+__all__ = ["Finding", "Playback", "Sighting"]

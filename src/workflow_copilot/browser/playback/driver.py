@@ -21,6 +21,7 @@ from workflow_copilot.browser.playback.queries import BUILDERS, Query
 from workflow_copilot.browser.playback.reading import ElementHandle, Reader
 from workflow_copilot.browser.playback.scripts import only_clicks_its_argument, only_clicks_selector
 from workflow_copilot.browser.playback.secrets import PageSecrets
+from workflow_copilot.browser.playback.sightings import Sighting, as_markup
 from workflow_copilot.browser.tokens import TOKEN
 from workflow_copilot.workflow.model.code.page.api import members
 from workflow_copilot.workflow.simulation.page_driver import PAGE, Handle, PageCall, PageDriver, PageError, PageStop
@@ -57,6 +58,7 @@ class Playback(PageDriver):
         self._finder = Finder(self._cursor)
         self._actor, self._reader = Actor(self._cursor, self._finder), Reader(self._cursor, self._finder)
         self._objects: list[Any] = [Query()]
+        self._departure: Sighting | None = None  # That of the call at which the code left the run.
 
     @property
     def next_page(self) -> int:
@@ -75,12 +77,34 @@ class Playback(PageDriver):
         """The executions of blocks, as label and count, whose pages the cursor has come to or passed."""
         return {(page.block, page.execution) for page in self._chain.pages[: self._cursor.reached]}
 
+    @property
+    def sighting(self) -> Sighting | None:
+        """What the latest call found, unless Playwright would have refused it."""
+        return self._finder.sighting
+
     def call(self, call: PageCall) -> Any:
+        self._finder.sighting = None
         if self.finding is None:
             with self._judging(call.line):
                 return self._dispatch(call)
+            self._departure = self.sighting
         assert self.finding
         raise PageStop(self.finding.sentence)
+
+    def describe(self, sighting: Sighting) -> str:
+        return as_markup(sighting.element, self._secrets)
+
+    def address_of(self, sighting: Sighting) -> str:
+        """Return the address of an element's page without its query, where a form puts what was typed."""
+        return TOKEN.sub("***", self._chain.pages[sighting.visit.first].url.partition("?")[0])
+
+    def used_instead(self, sighting: Sighting, method: str) -> str:
+        """Describe the element that the run used in place of this one, on the page where the code left the run."""
+        if self.finding is None or sighting.visit is not self._cursor.visit:
+            return ""
+        other = sighting.control_of_the_run(is_key=method == "press") if sighting is self._departure else None
+        other = other or sighting.field_of_the_run()
+        return as_markup(other, self._secrets) if other else ""
 
     def pass_over(self, block: str, execution: int) -> None:
         """Move past a block, known by its label in the run, that does what it did there."""
@@ -100,6 +124,9 @@ class Playback(PageDriver):
     def _judging(self, line: int = 0) -> Iterator[None]:
         try:
             yield
+        except PageError:
+            self._finder.sighting = None
+            raise
         except Unsure as why:
             self.finding = Finding("unknown", line, self.url, str(why))
         except Changed as change:
@@ -203,6 +230,8 @@ class Playback(PageDriver):
         if target:
             with suppress(Unsure):
                 self.selector_matches.append(try_selector(self._cursor, self._finder, target, name, line))
+                if self.selector_matches[-1].raises:
+                    self._finder.sighting = None
         if name in _READS and not name.startswith("wait_for"):
             raise Unsure(ONLY_SELECTORS)
 

@@ -9,6 +9,7 @@ from workflow_copilot.browser.playback import addresses
 from workflow_copilot.browser.playback.cursor import Cursor
 from workflow_copilot.browser.playback.findings import Assumption, Unsure
 from workflow_copilot.browser.playback.queries import Query
+from workflow_copilot.browser.playback.sightings import Sighting
 from workflow_copilot.browser.playback.view import Element, Found
 from workflow_copilot.browser.playback.visits import Visit, continues
 from workflow_copilot.workflow.simulation.page_driver import PageError
@@ -42,6 +43,8 @@ class Finder:
     def __init__(self, cursor: Cursor) -> None:
         self._cursor = cursor
         self._secrets = cursor.secrets
+        self.sighting: Sighting | None = None
+        """What the latest search found."""
 
     def look(self, query: Query, read: str = "", argument: str = "", every: bool = False) -> Found:
         """Find what a query has on the current snapshot, with no regard to time."""
@@ -68,6 +71,7 @@ class Finder:
             cursor.assume(Assumption.NO_SHADOW)
         if not found.numbers and self._secrets.hides_a_secret(visit.page) and query.mentions("text|name|label|title"):
             raise Unsure(f"{self.show(query)} finds nothing, but the page has a token in place of a secret")
+        self.sighting = Sighting(found.elements[0], visit) if found.elements else None
         return found
 
     def _differs(self, query: Query, found: Found, command: str, *args: object) -> bool:
@@ -84,6 +88,8 @@ class Finder:
         cursor = self._cursor
         found, visit = self.look(target.query, read, argument), cursor.current()
         self.check_strictness(target, found)
+        if acts and self.sighting:
+            self.sighting.steps = tuple(visit.steps)
         element = found.elements[0] if found.elements else None
         is_the_runs = element is not None and self._is_the_runs(visit, element, need)
         if visit.outdated and not (acts and element) and not (is_the_runs and not read):

@@ -62,6 +62,38 @@ function labelOf(element) {
   return [noun, [flat(text), ...names].find(Boolean)?.slice(0, 1000) ?? ""];
 }
 
+const NAMING = ["id", "name", "type", "role", "aria-label", "placeholder", "data-testid", "alt", "title"];
+const MOST_NAMING = 3;
+const LONGEST_NAME = 60;
+const APART = "address, br, dd, div, dt, h1, h2, h3, h4, h5, h6, li, p, td, th";
+
+// Returns the start of an element's text, without what a person can type or choose in it.
+function textIn(element, room = 1000) {
+  if (element.matches(`${FIELDS}, ${UNRENDERED}`) || element.isContentEditable === true) return "";
+  let text = "";
+  for (const node of element.childNodes) {
+    if (text.length >= room) break;
+    if (node.nodeType === 3) text += node.data.replace(/\s+/g, " ");
+    else if (node.nodeType === 1) text += textIn(node, room - text.length);
+  }
+  return (element.matches(APART) ? ` ${text} ` : text).replace(/ +/g, " ");
+}
+
+// Gives an element's tag, a few attributes that name it, and its text or a field's label. It never gives a field's value.
+function markupOf(element) {
+  const attribute = (name) => [name, flat(element.getAttribute(name))];
+  // A long one is left out, since a secret that is cut short would no longer be recognized.
+  const fits = ([, value]) => value && value.length <= LONGEST_NAME;
+  const named = NAMING.map(attribute).filter(fits).slice(0, MOST_NAMING);
+  const holder = element.matches(FIELDS) ? element.labels?.[0] : element;
+  const isButton = element.matches("input:is([type=submit], [type=button], [type=reset])");
+  const text = flat(isButton ? element.value : holder && textIn(holder)).slice(0, 1000);
+  // An icon has no text, and is known by what it shows.
+  const isIcon = !text && element.matches(":is(a, button):has(img, svg, i):not(:has(textarea, [contenteditable]))");
+  const attributes = named.length ? named : [attribute("class")].filter(fits);
+  return [element.localName, Object.fromEntries(attributes), isIcon && !named.length ? labelOf(element)[1] : text];
+}
+
 // A test's capture writes a field's state into its attribute, and notes here what that had: "=" and its text, or nothing.
 const WAS = "unique_was";
 
@@ -213,6 +245,7 @@ class Snapshot {
     return {
       path,
       label: labelOf(element),
+      markup: markupOf(element),
       type: control.matches(`${FIELDS}, button`) ? control.type : "",
       value: this.keys.has(control) ? valueOf(control) : "",
       is_visible: this.isVisible(element),

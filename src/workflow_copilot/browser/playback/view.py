@@ -67,6 +67,8 @@ class Element(BaseModel):
     path: list[int]
     """Its number, and then those of the elements around it."""
     label: Label
+    markup: tuple[str, dict[str, str], str]
+    """Its tag, a few attributes that name it, and its text."""
     type: str
     value: str
     is_visible: bool | None

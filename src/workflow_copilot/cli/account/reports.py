@@ -1,7 +1,7 @@
 """Prints the result of a publish or rollback: the checks' findings, what changed, and what Skyvern did not save."""
 
 from workflow_copilot.cli.output import Printer, in_words
-from workflow_copilot.proof.report import details
+from workflow_copilot.proof.report import details, element_lines
 from workflow_copilot.v1 import workflow_pb2 as pb
 from workflow_copilot.v1.change_pb2 import Change, ChangeKind, ChangeSubject
 
@@ -31,7 +31,7 @@ def report_findings(result: pb.PublishWorkflowResponse, report: Printer) -> None
     """Print a publish's replay results and warnings. Raises Refused if it has a refusal that --allow does not cover."""
     if result.HasField("replay"):
         report(f"Replay: {result.replay.summary}.")
-        for line in details(result.replay):
+        for line in details(result.replay) + element_lines(result.replay):
             report(f"  {line}")
     warned = {warning.message for warning in result.warnings}
     for refusal in result.refusals:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from rich.console import Console
 from rich.text import Text
 
-from workflow_copilot.proof.report import details, hold_reasons
+from workflow_copilot.proof.report import details, element_lines, hold_reasons
 from workflow_copilot.text import one_line, plural, printable
 from workflow_copilot.v1.diagnostic_pb2 import Diagnostic, Severity
 from workflow_copilot.v1.proposal_pb2 import HoldReason, PartialTest, Proposal, Saving, Verification
@@ -133,7 +133,7 @@ class Screen:
 
     def _replay(self, report: ReplayReport) -> None:
         self.note(f"Replay: {report.summary}.", "bold red" if hold_reasons(report) else "bold")
-        for line in details(report):
+        for line in details(report) + element_lines(report):
             self.note(f"  {line}")
 
     def pause(self, pause: UserActionRequired) -> None:

@@ -14,6 +14,7 @@ from workflow_copilot.browser.playback import Finding
 from workflow_copilot.browser.tokens import TOKEN
 from workflow_copilot.proof.assumptions import as_sentences
 from workflow_copilot.proof.pages import outputs, partial_runs
+from workflow_copilot.proof.pages.elements import found_elements
 from workflow_copilot.proof.pages.world import Call, PagedResponses
 from workflow_copilot.proof.replay.claims import Claim, Judge, decide
 from workflow_copilot.proof.replay.divergence import Divergence, compare_steps, first_difference, has_webhook
@@ -88,10 +89,15 @@ class _Verdict:
         self._on_pages = [now.steps[number] for number in world.on_pages]
         self._replaced = world.replaced()
         self._pages = PageReplay(source=_SOURCES[world.chain.source], blocks_differ=_path(self._then) != _path(now))
+        self._shown_calls = world.calls
+        self._decisive_call: Call | None = None
 
     def claim(self) -> Claim:
         claim = self._on_failure_page() or self._first_departure() or self._not_on_record() or self._by_data()
         claim.pages = self._pages
+        self._pages.elements.extend(
+            found_elements(self._now, self._world.playback, self._shown_calls, self._decisive_call)
+        )
         if claim.verdict != UNKNOWN:
             of_files = [_FILE_NAMES] if self._world.has_renamed_files else []
             claim.assumptions += as_sentences([*self._world.playback.assumptions, *of_files])
@@ -106,6 +112,8 @@ class _Verdict:
         new_lines = self._new_lines(step)
         changed = [one for one in seen if one.line in new_lines]
         told = sorted(changed or seen, key=lambda one: one.count != 1)
+        lines = {one.line for one in told}
+        self._shown_calls = [call for call in self._world.calls if call.line in lines]
         found = "; ".join(f"at line {one.line} of its code, {one.sentence}" for one in told[:NAMED_MATCHES])
         self._point_at(step, told[0].line if told else 0, self._world.playback.url)
         tally = _tally([one.count for one in told], "changed selector" if changed else "selector")
@@ -139,6 +147,7 @@ class _Verdict:
 
     def _of_finding(self, step: Step, finding: Finding) -> Claim:
         self._point_at(step, finding.line, finding.url)
+        self._decisive_call = next((call for call in reversed(self._world.calls) if call.sighting), None)
         what = f"{self._place()}{finding.sentence}"
         if finding.kind == "unknown":
             return self._unknown(step, what)
@@ -217,7 +226,7 @@ class _Verdict:
                 unknown = self._unknown(differing.now, "a value in it is a secret, or was not recorded")
                 return replace(unknown, divergence=differing)
             if source := self._source_of(after):
-                claim.step = self._now.steps[source.step_number]
+                claim.step, self._decisive_call = self._now.steps[source.step_number], source
                 self._point_at(claim.step, source.line, source.url)
                 claim.reason = f"That is read at line {source.line} of the code of {claim.step.name}, on {self._page}."
         self._pages.differs, claim.verdict = True, CHANGED

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from workflow_copilot.browser.chain import Chain, Source, without_executions
-from workflow_copilot.browser.playback import Finding, Playback
+from workflow_copilot.browser.playback import Finding, Playback, Sighting
 from workflow_copilot.browser.tokens import TOKEN, secret_values
 from workflow_copilot.proof.replay.request_keys import RequestKey
 from workflow_copilot.proof.replay.responses import SAME_PAGE, Exchange, RecordedResponses
@@ -39,7 +39,9 @@ class Call:
     step_number: int
     line: int
     url: str
+    name: str = ""
     result: Any = None
+    sighting: Sighting | None = None
 
 
 class PagedResponses(RecordedResponses):
@@ -186,10 +188,13 @@ class _StepDriver(PageDriver):
 
     def call(self, call: PageCall) -> Any:
         playback = self._world.playback
-        noted = Call(self._step_number, call.line, playback.url)
+        noted = Call(self._step_number, call.line, playback.url, call.name)
         self._world.calls.append(noted)
         self._has_downloaded |= call.name in ("expect_download", "click_and_claim_download")
-        noted.result = playback.call(replace(call, args=tuple(map(self._world.as_typed, call.args))))
+        try:
+            noted.result = playback.call(replace(call, args=tuple(map(self._world.as_typed, call.args))))
+        finally:
+            noted.sighting = playback.sighting
         noted.url = playback.url
         return noted.result
 

@@ -17,13 +17,15 @@ from workflow_copilot.proof.report import BROKEN, SAME, UNKNOWN
 from workflow_copilot.proof.rules.replayed import RuleJudge
 from workflow_copilot.runs.fallbacks import code_that_fell_back
 from workflow_copilot.runs.redaction import RunRedactor, results_of, secrets_of, without_secrets
+from workflow_copilot.text import one_line
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
-from workflow_copilot.v1.replay_pb2 import RunReplay
+from workflow_copilot.v1.replay_pb2 import FoundElement, RunReplay
 from workflow_copilot.workflow.secrets.redact import REDACTED, Redactor
 from workflow_copilot.workflow.simulation.cases.rules import Rule
 from workflow_copilot.workflow.text import WorkflowText, redactor_for
 
 SENTENCE_CHARS = 600
+ELEMENT_CHARS = 200
 
 
 StoredRun = tuple[bytes, WorkflowText | None]
@@ -89,7 +91,7 @@ def verdict_on(judge: Judge, candidate: Candidate, run: Run, text_that_ran: Work
             baseline = _masked_baseline(judge, baseline, _secrets_of(baseline, candidate.text))
         claim = judge.claim(baseline, candidate.text)
         _fill_verdict(replay, claim)
-        if claim.verdict != SAME or claim.assumptions:
+        if claim.verdict != SAME or claim.assumptions or (claim.pages and claim.pages.elements):
             _fill_explanation(replay, judge, baseline, candidate.text, claim)
         if replay.wrong_data:
             wrong_data.amend(replay, baseline, candidate.text, claim, candidate.usual_data)
@@ -118,7 +120,8 @@ def _fill_verdict(replay: RunReplay, claim: Claim) -> None:
         )
     if claim.pages is not None:
         replay.pages.CopyFrom(claim.pages)
-        replay.pages.ClearField("url")  # It may hold a secret, so it comes with the explanation.
+        for name in ("url", "elements"):  # They may hold a secret, so they come with the explanation.
+            replay.pages.ClearField(name)
     divergence = claim.divergence
     if claim.pages and claim.pages.code_line and claim.step and not replay.failed_block_label:
         replay.block_label, replay.line = claim.step.label, claim.step.line
@@ -152,9 +155,12 @@ def _fill_explanation(replay: RunReplay, judge: Judge, baseline: Baseline, text:
     secrets = _secrets_of(baseline, text)
     redactor = RunRedactor(Run(), Redactor(secrets))
     replay.assumptions.extend(redactor.show(sentence, SENTENCE_CHARS) for sentence in claim.assumptions)
+    shown = _masked_claim(judge, baseline, text, claim, secrets) if secrets and claim.verdict != SAME else claim
+    if shown and claim.pages:  # Elements are the pages' own text, which no template has touched.
+        for found in claim.pages.elements:
+            replay.pages.elements.append(_redacted_element(found, redactor))
     if claim.verdict == SAME:
         return
-    shown = _masked_claim(judge, baseline, text, claim, secrets) if secrets else claim
     if claim.divergence:
         difference = shown.divergence.with_values(redactor) if shown and shown.divergence else claim.divergence.sentence
         if claim.divergence.now and claim.verdict != UNKNOWN and baseline.trial.sent() == claim.trial.sent() != []:
@@ -165,6 +171,20 @@ def _fill_explanation(replay: RunReplay, judge: Judge, baseline: Baseline, text:
     )
     if shown and shown.pages and shown.pages.url:
         replay.pages.url = redactor.show(shown.pages.url, SENTENCE_CHARS)
+
+
+def _redacted_element(found: FoundElement, redactor: RunRedactor) -> FoundElement:
+    def show(text: str) -> str:
+        return text and one_line(redactor.show(text, ELEMENT_CHARS), ELEMENT_CHARS)
+
+    return FoundElement(
+        block_label=found.block_label,
+        line=found.line,
+        action=found.action,
+        element=show(found.element),
+        url=show(found.url),
+        recorded_element=show(found.recorded_element),
+    )
 
 
 def _secrets_of(baseline: Baseline, text: WorkflowText) -> set[str]:
