@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.calls import eventually, refused
+from tests.support.calls import collect, eventually, refused
 from tests.support.replay import (
     BOTH_FORMATS,
     EITHER_LIST,
@@ -25,6 +25,7 @@ from tests.support.turns import DONE, accept, call, send, set_field, stored, tol
 from workflow_copilot.store import organizations
 from workflow_copilot.v1 import activity_pb2
 from workflow_copilot.v1.copilot_pb2 import AcceptProposalRequest, GetProposalRequest
+from workflow_copilot.v1.event_pb2 import CHAT_CHANGE_PROPOSAL_MERGED, StreamEventsRequest
 from workflow_copilot.v1.proposal_pb2 import HoldReason, ProposalState
 
 REGRESSION = set_field("each_order", "loop_variable_reference", NEW_LIST)
@@ -197,5 +198,8 @@ async def test_a_merge_that_breaks_runs_is_shown_before_it_can_be_accepted(eithe
             await accept(service, proposal, merge=True, auto_accept=True)
     shown = await proposal_named(service, proposal.proposal_id)
     assert shown.replay.summary == "breaks 2, at send" and holds(shown) == ["BREAKS_PAST_RUNS", "WORSE_AFTER_MERGE"]
+    (page,) = await collect(service.events.StreamEvents(StreamEventsRequest()))
+    merges = [event.chat_changed for event in page.events if event.chat_changed.change == CHAT_CHANGE_PROPOSAL_MERGED]
+    assert [(merge.chat_id, merge.turn_id) for merge in merges] == [(proposal.chat_id, proposal.turn_id)]
     assert (await stored(service, workflow_id)).version == 2
     assert (await accept(service, shown)).yaml == shown.workflow_yaml

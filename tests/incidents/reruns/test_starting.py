@@ -58,7 +58,7 @@ async def test_a_start_is_in_the_event_log_with_its_actor_and_needs_the_full_sco
     invoices = await opened()
     (rerun,) = await invoices.rerun(metadata=[("x-actor", "ada")])
     assert await logged(invoices) == [("REQUESTED", "ada"), ("STARTED", "ada")]
-    event = (await invoices.events())[-1]
+    event = [one for one in await invoices.events() if one.HasField("rerun_changed")][-1]
     changed = event.rerun_changed
     assert (event.workflow_id, changed.incident_id) == (invoices.workflow_id, invoices.incident_id)
     assert (changed.run_id, changed.new_run_id, changed.skyvern_version) == (rerun.run_id, rerun.new_run_id, 1)
