@@ -240,7 +240,7 @@ class Workflow(_message.Message):
     note: _builtins.str
     """The writer's note on this version."""
     title: _builtins.str
-    """Only in ListWorkflows: the title in its text, on one line and cut at 200 characters. Empty if the text cannot be read."""
+    """Only in ListWorkflows: the title in its text, on one line and cut at 200 characters. Empty if none can be read."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
         """When version 1 was stored."""
