@@ -41,13 +41,17 @@ class ServiceError(Exception):
         self.metadata = {key: str(value) for key, value in metadata.items()}
 
 
-def invalid(field: str, problem: str) -> ServiceError:
-    """Return the INVALID_FIELD error. Its message is the name of the field, followed by `problem`."""
-    return ServiceError(ErrorReason.ERROR_REASON_INVALID_FIELD, f"{field} {problem}", field=field)
+def invalid(field: str, problem: str, subject: str = "") -> ServiceError:
+    """Return the INVALID_FIELD error. Its message is the name of the field, followed by `problem`.
+
+    If a person can cause the error, and not only a program, give a `subject` in their words to replace that name.
+    """
+    return ServiceError(ErrorReason.ERROR_REASON_INVALID_FIELD, f"{subject or field} {problem}", field=field)
 
 
-def too_large(field: str, size: int, limit: int, unit: str) -> ServiceError:
-    message = f"{field} has {size:,} {unit}; the limit is {limit:,}"
+def too_large(field: str, size: int, limit: int, unit: str, subject: str = "") -> ServiceError:
+    """Return the LIMIT_EXCEEDED error. `subject` is as for `invalid`."""
+    message = f"{subject or field} has {size:,} {unit}; the limit is {limit:,}"
     return ServiceError(ErrorReason.ERROR_REASON_LIMIT_EXCEEDED, message, field=field, size=size, limit=limit)
 
 

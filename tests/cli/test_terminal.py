@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.calls import eventually
+from tests.support.calls import collect, eventually
 from tests.support.files import noise
 from tests.support.relay import Relay
 from tests.support.runs import answers_held
@@ -187,6 +187,21 @@ async def test_continue_intervene_and_stop(chat, model, file):
     assert "exited with 4" in " ".join(terminal.text.split()) and "Stopped." in terminal.text
     # One that was edited but not sent, and that of the stopped turn.
     assert {copy.read_text() for copy in Path().glob("report.draft-*")} == {waiting(43), waiting(-2)}
+
+
+async def test_it_says_when_a_pause_was_answered_elsewhere_and_shows_what_followed(chat, service, model, file):
+    model.play(*STUCK, set_wait(8), DONE)
+    async with chat() as terminal:
+        await terminal.answer(MESSAGE, "Wait less")
+        await terminal.answer(PAUSE, "i")
+        turn_id = (await latest(service)).latest_turn.turn_id
+        await collect(service.copilot.ResumeTurn(pb.ResumeTurnRequest(turn_id=turn_id, action="USER_ACTION_CONTINUE")))
+        await terminal.answer(INTERVENTION, "g")
+        await terminal.answer("Guidance", "It must be 7")
+        await terminal.answer(DECISION, "a")
+        await terminal.answer(MESSAGE, CTRL_D, enter=False)
+        assert (await terminal.exit_code(), file.read_text()) == (0, waiting(8))
+    assert "your answer was not used" in " ".join(terminal.text.split())
 
 
 async def test_it_reconnects_and_ctrl_c_cancels_the_turn(service, model, file):

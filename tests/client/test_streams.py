@@ -8,7 +8,7 @@ import pytest
 from tests.support.calls import collect, eventually, refused
 from tests.support.relay import Relay
 from tests.support.runs import answers_held
-from tests.support.turns import DONE, HANG, WORKFLOW, history, kind, set_wait, waiting, watch, whole
+from tests.support.turns import DONE, HANG, WORKFLOW, history, kind, resume, set_wait, waiting, watch, whole
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.testing import Step
 from workflow_copilot.v1 import copilot_pb2 as pb
@@ -107,6 +107,16 @@ async def test_an_answer_lands_once_and_never_on_a_later_pause(client, relay, se
         await collect(client.resume(pause, USER_ACTION_STOP))
     done = await collect(client.resume(again, USER_ACTION_INTERVENE, workflow_yaml=waiting(7)))
     assert done[-1].completed.proposal.workflow_yaml == waiting(7)
+
+
+async def test_a_lost_race_is_reported_even_after_a_drop(client, relay, service, model, drops):
+    model.play(*STUCK, *STUCK[::-1])
+    pause = (await collect(client.send(ASK)))[-1]
+    await resume(service, pause, "CONTINUE")
+    relay.cues = [b"elsewhere"]
+    with refused("ABORTED", "STALE_SEQUENCE"):
+        await collect(client.resume(pause, USER_ACTION_INTERVENE, "Try 7"))
+    assert drops
 
 
 async def test_watch_starts_after_a_sequence(client, model):

@@ -181,7 +181,7 @@ class Recorder:
         mistakes = [thinking(set_wait(seconds)) for seconds in (0, -1, -2)]
         await self.turn("paused", *mistakes, chat_id=self.turns["before-paused"]["chat_id"], run_id="by-model")
         self.model.play(*mistakes)
-        guidance = {"action": "USER_ACTION_INTERVENE", "message": "Use a positive number"}
+        guidance = {"action": "USER_ACTION_INTERVENE", "message": "Use a positive number", "request_id": "guided"}
         events = await self.call("CopilotService.ResumeTurn", turn_id=self.turns["paused"]["turn_id"], **guidance)
         assert "user_action_required" in events[-1]
 

@@ -117,18 +117,22 @@ class Client:
     def retry(self, error: TurnEvent) -> Events:
         """Retry a failed turn, given its event with a retryable `error`, and yield the events that follow."""
         request = RetryTurnRequest(turn_id=error.turn_id, expected_sequence=error.sequence)
-        return self._follow(lambda: self.copilot.RetryTurn(request), error.turn_id, error.sequence)
+        return self._follow(lambda: self.copilot.RetryTurn(request), error.turn_id, error.sequence, is_retry=True)
 
     def resume(
         self, pause: TurnEvent, action: UserAction.ValueType, message: str = "", workflow_yaml: str | None = None
     ) -> Events:
-        """Resume a paused turn with the user's `action`, given its pause event, and yield the events that follow."""
+        """Resume a paused turn with the user's `action`, given its pause event, and yield the events that follow.
+
+        A CallError with the reason "STALE_SEQUENCE" means that someone else answered the pause, or cancelled the turn.
+        """
         request = ResumeTurnRequest(
             turn_id=pause.turn_id,
             expected_sequence=pause.sequence,
             action=action,
             message=message,
             workflow_yaml=workflow_yaml,
+            request_id=str(uuid.uuid4()),
         )
         return self._follow(lambda: self.copilot.ResumeTurn(request), pause.turn_id, pause.sequence)
 
@@ -152,7 +156,9 @@ class Client:
                 call.cancel()
             await retries.wait_or_raise(error)
 
-    async def _follow(self, begin: "Callable[[], Stream] | None", turn_id: str = "", after: int = 0) -> Events:
+    async def _follow(
+        self, begin: "Callable[[], Stream] | None", turn_id: str = "", after: int = 0, *, is_retry: bool = False
+    ) -> Events:
         """Yield a turn's events, reconnecting when the stream breaks.
 
         `begin` makes the call that starts, retries or resumes the turn. It is repeated until it is known to have
@@ -176,7 +182,8 @@ class Client:
 
             if has_ended:  # The turn has ended, and only the call's final status was lost.
                 return
-            if retries.failures and error.reason == "STALE_SEQUENCE":  # An earlier try did get through.
+            # RetryTurn has no request id, but one retry is like another: an earlier try or someone else's got through.
+            if is_retry and retries.failures and error.reason == "STALE_SEQUENCE":
                 begin = None
                 continue
             await retries.wait_or_raise(error)

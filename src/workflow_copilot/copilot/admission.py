@@ -171,10 +171,13 @@ async def _require_quota(tx: Tx, caller: Caller, needs_model: bool) -> None:
 async def _inherit_pending(tx: Tx, draft: Draft, chat_id: str, named_version: int) -> str:
     """Start a new draft from the chat's pending proposal, if that was made from the same text as the draft.
 
-    Returns the proposal's id, or "" if the draft was left alone. `named_version` is the request's base_version.
+    Returns the proposal's id, or "" if the draft keeps its text. `named_version` is the request's base_version.
     """
     pending = await proposals.pending(tx, chat_id)
-    if pending is None or pending.base_yaml != draft.base.yaml:
+    if pending is None:
+        return ""
+    if pending.base_yaml != draft.base.yaml:
+        draft.note_outdated(pending)
         return ""
     draft.inherit(pending)
     if draft.base.unsaved and not named_version:
@@ -246,7 +249,7 @@ async def steer(tx: Tx, caller: Caller, turn_id: str, text: str, request_id: str
         problem = f"Turn {turn.id!r} is {turn.state}, so send the message with SendMessage"
         raise ServiceError(ErrorReason.ERROR_REASON_TURN_ENDED, problem, turn_id=turn.id, state=turn.state)
     if (count := len(await chats.waiting_steering(tx, turn.chat_id))) >= MAX_WAITING_MESSAGES:
-        raise too_large("turn_id", count + 1, MAX_WAITING_MESSAGES, "waiting messages with this one")
+        raise too_large("turn_id", count + 1, MAX_WAITING_MESSAGES, "unread messages with this one", "The chat")
 
     await _add_user_message(tx, caller, turn, ChatMessage(content=text, steering=SteeringState.STEERING_STATE_WAITING))
     ((position, stored),) = (await chats.last_messages(tx, turn.chat_id, 1)).items()
@@ -268,8 +271,8 @@ async def resume(tx: Tx, caller: Caller, call: PauseCall, intervention: Interven
         if answer.propose and not checkpoint.draft.can_be_proposed_anyway:
             raise invalid("action", "is USER_ACTION_PROPOSE, which is only for a changed draft whose test run failed")
         if answer.yaml and (masks := new_placeholders(answer.yaml, checkpoint.draft.text)):
-            problem = f"holds the mask {clip(masks[0], 80)} in place of a secret; start from the pause's draft_yaml"
-            raise invalid("workflow_yaml", problem)
+            problem = f"holds the mask {clip(masks[0], 80)} in place of a secret; put the secret back, or remove it"
+            raise invalid("workflow_yaml", problem, "The corrected draft")
         if answer.guidance:
             await _add_user_message(tx, caller, turn, ChatMessage(content=answer.guidance))
         checkpoint.budget.renew()
@@ -301,7 +304,7 @@ def _require_stopped_at(turn: TurnRow, expected_sequence: int) -> None:
     This keeps a late answer to one pause or error from being applied to the next.
     """
     if expected_sequence and (turn.state == "running" or turn.rest_sequence != expected_sequence):
-        message = f"Turn {turn.id!r} is not waiting at event {expected_sequence}: it was answered or cancelled already"
+        message = "The turn was answered or cancelled elsewhere first, so this answer was not used"
         reason = ErrorReason.ERROR_REASON_STALE_SEQUENCE
         raise ServiceError(reason, message, turn_id=turn.id, expected_sequence=expected_sequence)
 

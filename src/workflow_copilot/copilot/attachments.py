@@ -83,7 +83,7 @@ async def read(
     if not sent:
         return [], known
     if len(sent) > settings.max_attachments:
-        raise too_large("attachments", len(sent), settings.max_attachments, "files")
+        raise too_large("attachments", len(sent), settings.max_attachments, "attachments", "The message")
     names = [await run(redact_message, one_line(file.name, NAME_CHARS), known) for file in sent]
     for index, (name, file) in enumerate(zip(names, sent, strict=True)):
         size, limit = len(file.content), settings.max_attachment_bytes
@@ -147,7 +147,7 @@ async def store(tx: Tx, organization: str, chat_id: str, files: Sequence[File]) 
             AttachmentInfo(name=named.name, media_type=row.media_type, size_bytes=row.size, encoding=encoding)
         )
     if len(taken) > MAX_IN_A_CHAT:
-        raise too_large("attachments", len(taken), MAX_IN_A_CHAT, "files with the chat's earlier ones")
+        raise too_large("attachments", len(taken), MAX_IN_A_CHAT, "attachments with these", "The chat")
     return stored
 
 

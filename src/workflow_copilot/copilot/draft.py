@@ -76,6 +76,8 @@ class Draft(BaseModel):
     inherited_incident_id: str = ""
     inherits_drafted_fix: bool = False
     """Whether the pending proposal stems from a turn that the service started by itself, to fix an incident."""
+    outdated_proposal_id: str = ""
+    """The pending proposal, if the turn cannot build on it because the user's text has changed since."""
     edited_yaml: str | None = None
     offered_cases: str | None = None
     """The cases that the model offered in this turn, as a cases file. They replace the inherited ones."""
@@ -124,11 +126,20 @@ class Draft(BaseModel):
     def inherit(self, pending: Proposal) -> None:
         """Start from the chat's pending proposal instead of from the base."""
         self.inherited_yaml, self.inherited_test_failure = pending.workflow_yaml, pending.test_failure
-        self.inherited_cases, self.inherited_incident_id = pending.cases_change.added_yaml, pending.incident_id
-        self.inherits_drafted_fix = HoldReason.HOLD_REASON_UNATTENDED in pending.hold_reasons
+        self.inherited_cases = pending.cases_change.added_yaml
+        self._inherit_origin(pending)
         self.repairs = [StoredRepair.model_validate(repair) for repair in pending.repairs]
         for repair in self.repairs:
             repair.inherited = True
+
+    def note_outdated(self, pending: Proposal) -> None:
+        """Have the model shown what a pending proposal of another text changed, so that it can make that again."""
+        self.outdated_proposal_id = pending.proposal_id
+        self._inherit_origin(pending)  # Or a drafted fix could be auto-accepted by having it made again.
+
+    def _inherit_origin(self, pending: Proposal) -> None:
+        self.inherited_incident_id = pending.incident_id
+        self.inherits_drafted_fix = HoldReason.HOLD_REASON_UNATTENDED in pending.hold_reasons
 
     def rebased(self, base: Base) -> "Draft":
         """Return a draft that starts from `base`, for use after the inherited proposal was accepted or rejected.

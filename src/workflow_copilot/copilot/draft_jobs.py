@@ -30,7 +30,7 @@ MAX_LISTED = 30
 
 
 class NoSingleMatch(Exception):
-    """The text to be replaced does not occur exactly once in the draft. The message is for the model."""
+    """The text to be replaced does not occur exactly once in the draft. The model and the user are told."""
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,7 @@ def replace_part(draft: WorkflowText, old: str, new: str) -> Edited:
     if "\r\n" in masked:
         old, new = _with_crlf(old), _with_crlf(new)
     if (count := masked.count(old)) != 1:
-        raise NoSingleMatch(f'"old" occurs {count} times in the draft, and must occur once')
+        raise NoSingleMatch(f"the old text occurs {count} times in the draft, and must occur once")
     return replace(draft, masked.replace(old, new), list_changes=True)
 
 
@@ -192,6 +192,11 @@ def compare(base: WorkflowText, draft: WorkflowText) -> bytes:
         diagnostics=wire.diagnostics(draft.diagnostics),
         risks=wire.risks(risks(draft, base.text)),
     ).SerializeToString()
+
+
+def masked_diff(before: WorkflowText, after: WorkflowText) -> str:
+    """Return the diff of two texts for the model. Each may quote a secret that is found only in the other."""
+    return redact(before, redact(after, unified_diff(before.masked.text, after.masked.text)))
 
 
 def merge_checked(latest: WorkflowText, base_text: str, proposed_text: str) -> tuple[str, str]:

@@ -10,6 +10,15 @@ from workflow_copilot.store.paging import PageRequest
 
 MAX_NAME_CHARS = 200
 MAX_NOTE_CHARS = 2000
+_SUBJECTS = {
+    "message": "The message",
+    "note": "The note",
+    "selected_block_labels": "The label of a selected block",
+    "title": "The title",
+    "workflow_yaml": "The workflow's text",
+    "yaml": "The text",
+}
+"""What an error calls each field that a person fills in, since clients show them its message."""
 
 
 class Paged(Protocol):
@@ -50,19 +59,19 @@ def check_ids(request: Message) -> None:
 
 def required(field: str, value: str) -> str:
     if not value.strip():
-        raise invalid(field, "is empty")
+        raise invalid(field, "is empty", _SUBJECTS.get(field, ""))
     return value
 
 
 def within_chars(field: str, value: str, limit: int) -> str:
     if len(value) > limit:
-        raise too_large(field, len(value), limit, "characters")
+        raise too_large(field, len(value), limit, "characters", _SUBJECTS.get(field, ""))
     return value
 
 
 def within_bytes(field: str, value: str, limit: int) -> str:
     if (size := len(value.encode())) > limit:
-        raise too_large(field, size, limit, "bytes")
+        raise too_large(field, size, limit, "bytes", _SUBJECTS.get(field, ""))
     return value
 
 

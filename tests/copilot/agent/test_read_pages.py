@@ -82,4 +82,4 @@ async def test_it_says_why_there_are_no_pages_and_reads_no_other_workflows(porta
     (run_id,) = await portal.add(RecordedRun().block("read", "code", actions=[act("click")]))
     assert "Skyvern keeps no pages of a code block" in await read(portal, model, {"run_id": run_id})
     (foreign,) = await (await PortalAccount.of(portal.service, portal.skyvern, site.WORKFLOW)).add(portal_run())
-    assert "Unavailable: the runs of this turn" in await read(portal, model, run_id=foreign)
+    assert "Unavailable: there is no such run" in await read(portal, model, run_id=foreign)

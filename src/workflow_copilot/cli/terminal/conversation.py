@@ -155,7 +155,7 @@ class Conversation:
             if closing.HasField("user_action_required"):
                 return ExitCode.NEEDS_A_PERSON
             chat = await self._client.copilot.GetChatHistory(pb.GetChatHistoryRequest(chat_id=turn.chat_id))
-        elif chat.messages:
+        elif chat.messages and chat.messages[-1].sender != pb.Sender.SENDER_USER:
             self._screen.reply(chat.messages[-1].content)
             self._options = list(chat.messages[-1].options)
             self._screen.options(self._options)
@@ -243,10 +243,21 @@ class Conversation:
             try:
                 closing, self._draft = await self._follow(answer, view), None
             except CallError as error:
-                if error.code not in (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.RESOURCE_EXHAUSTED):
+                if error.reason == "STALE_SEQUENCE":
+                    closing = await self._follow_other_answer(closing, view)
+                elif error.code in (grpc.StatusCode.INVALID_ARGUMENT, grpc.StatusCode.RESOURCE_EXHAUSTED):
+                    self._show_error(error)  # The service refused the user's answer, so ask again.
+                else:
                     raise
-                self._show_error(error)  # The service refused the user's answer, so ask again.
         return closing
+
+    async def _follow_other_answer(self, closing: TurnEvent, view: TurnView) -> TurnEvent:
+        """Show what became of a turn whose pause or error someone else answered first, and return its last event."""
+        self._screen.note("This was answered elsewhere first, so your answer was not used.", "yellow")
+        if self._draft != closing.user_action_required.draft_yaml:  # The user's corrections would be lost.
+            self._save_draft()
+        self._draft = None
+        return await self._follow(self._client.watch(closing.turn_id, closing.sequence), view)
 
     async def _follow(self, events: Events, view: TurnView) -> TurnEvent:
         with self._keyboard.listening() if self._keyboard else contextlib.nullcontext():

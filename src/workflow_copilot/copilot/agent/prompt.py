@@ -17,10 +17,11 @@ from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
 from workflow_copilot.llm import section
 from workflow_copilot.runs import views
-from workflow_copilot.store import Tx, incidents, runs, workflows
+from workflow_copilot.store import Tx, incidents, proposals, runs, workflows
 from workflow_copilot.text import clip
 from workflow_copilot.v1.activity_pb2 import Incident
 from workflow_copilot.v1.errors_pb2 import ErrorReason
+from workflow_copilot.v1.proposal_pb2 import ProposalState
 from workflow_copilot.workflow.views.guide import describe, format_guide
 
 WHOLE_WORKFLOW_CHARS = 24_000
@@ -69,6 +70,8 @@ async def first_message(turn: TurnContext) -> list[Json]:
         parts.append(notice("draft_in_progress"))
     elif turn.draft.inherited_yaml is not None:
         parts.append(notice("draft_is_pending"))
+    if turn.draft.outdated_proposal_id:
+        parts += await _outdated_proposal_sections(turn)
     if labels := request.selected_blocks:
         source = clip(await turn.on_draft(draft_jobs.read_blocks, labels), OUTLINE_CHARS)
         parts.append(section("selection", f"{json.dumps(labels, ensure_ascii=False)}\n\n{source}"))
@@ -102,6 +105,17 @@ async def draft_sections(turn: TurnContext) -> list[str]:
     if checked.diagnostics:
         parts.append(section("diagnostics", await turn.redact(draft_jobs.list_diagnostics(checked.diagnostics))))
     return parts
+
+
+async def _outdated_proposal_sections(turn: TurnContext) -> list[str]:
+    """Return the prompt's parts that show what the pending proposal changed in the text that it was made from."""
+    resources = turn.resources
+    proposal = await resources.database.read(proposals.get, turn.organization.name, turn.draft.outdated_proposal_id)
+    if proposal.state != ProposalState.PROPOSAL_STATE_PENDING or proposal.base_yaml == proposal.workflow_yaml:
+        return []
+    texts = turn.for_worker(proposal.base_yaml), turn.for_worker(proposal.workflow_yaml)
+    diff = await turn.redact(await resources.workers.run(draft_jobs.masked_diff, *texts))
+    return [section("outdated_proposal", clip(diff, OUTLINE_CHARS)), notice("proposal_is_outdated")]
 
 
 async def _incident_sections(turn: TurnContext) -> list[str]:

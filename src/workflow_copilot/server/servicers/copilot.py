@@ -22,7 +22,7 @@ def _auto_accept(request: AutoAccepting) -> bool | None:
 
 def _check_selection(request: pb.SendMessageRequest) -> None:
     if (count := len(request.selected_block_labels)) > MAX_SELECTED_BLOCKS:
-        raise too_large("selected_block_labels", count, MAX_SELECTED_BLOCKS, "labels")
+        raise too_large("selected_block_labels", count, MAX_SELECTED_BLOCKS, "blocks", "The selection")
     for label in request.selected_block_labels:
         fields.within_chars("selected_block_labels", label, fields.MAX_NAME_CHARS)
 

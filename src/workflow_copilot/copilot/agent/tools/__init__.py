@@ -43,6 +43,8 @@ _ALL: list[type[Tool]] = [
 TOOLS = {tool.name: tool for tool in _ALL}
 _SIMULATOR_TOOLS = (simulation.DryRun, simulation.ReplayRuns, simulation.OfferCases)
 SUMMARY_CHARS = 200
+_WHY_NOT_RUN = {"cut_off_call": "was too long, and was cut off", "unfinished_call": "was not finished"}
+"""What the user is told of a call with that refusal. The model gets the notice, which says what to do instead."""
 _UNSAID = ("title", "description", "additionalProperties")  # A call with an unknown field is refused all the same.
 
 
@@ -95,11 +97,14 @@ async def answer(turn: TurnContext, call: OpenCall) -> None:
             try:
                 result = await parsed.run(turn)
             except Unavailable as why:
-                result = ToolOutput(f"Unavailable: {why}", f"Unavailable: {why}", ok=False)
+                summary = f"Unavailable: {why}"
+                result = ToolOutput(f"{summary}; {why.advice}" if why.advice else summary, summary, ok=False)
     else:
-        result = ToolOutput(parsed, parsed, ok=False)
+        why_not = _WHY_NOT_RUN.get(call.refusal, "was not in the form that the tool takes")
+        why_not = why_not if name in TOOLS else "named a tool that does not exist"
+        result = ToolOutput(parsed, f"The model's call {why_not}", ok=False)
         if name in TOOLS and TOOLS[name].changes_draft:
-            turn.budget.record_failure(parsed)
+            turn.budget.record_failure(result.summary)
     content = result.content if result.masked else await turn.redact(result.content)
     block = {"type": "tool_result", "tool_use_id": call_id, "content": content, "is_error": not result.ok}
     if result.media:  # The API takes only text in a result that is marked as an error.

@@ -28,7 +28,14 @@ class ToolOutput:
 
 
 class Unavailable(Exception):
-    """A tool cannot do what the model asked of it. The message tells the model and the user why."""
+    """A tool cannot do what the model asked of it. The message tells the model and the user why.
+
+    `advice` is for the model alone, and may name tools and ids.
+    """
+
+    def __init__(self, why: str, advice: str = "") -> None:
+        super().__init__(why)
+        self.advice = advice
 
 
 class Tool(BaseModel, extra="forbid"):

@@ -73,8 +73,10 @@ async def _apply_edit(turn: TurnContext, job: Awaitable[draft_jobs.Edited], is_r
     """
     try:
         result = await job
-    except (EditError, MaskError, draft_jobs.NoSingleMatch) as refusal:
+    except (EditError, draft_jobs.NoSingleMatch) as refusal:
         return _refuse(turn, str(refusal))
+    except MaskError as refusal:  # Its message is about placeholders, which only the model sees.
+        return _refuse(turn, str(refusal), "the workflow's secrets could not be kept safely in their places")
     text = result.draft.text
     if len(text.encode()) > turn.settings.max_workflow_bytes:
         return _refuse(turn, f"the workflow would pass the limit of {turn.settings.max_workflow_bytes:,} bytes")
@@ -116,9 +118,9 @@ async def _edit_report(turn: TurnContext, result: draft_jobs.Edited, own_errors:
     return details if result.draft.errors else [*details, "The draft has no errors."]
 
 
-def _refuse(turn: TurnContext, problem: str) -> ToolOutput:
-    turn.budget.record_failure(problem)
-    return ToolOutput(f"Refused, and nothing was changed: {problem}", f"Refused: {problem}", ok=False)
+def _refuse(turn: TurnContext, problem: str, for_user: str = "") -> ToolOutput:
+    turn.budget.record_failure(f"The model's edit was refused: {for_user or problem}")
+    return ToolOutput(f"Refused, and nothing was changed: {problem}", f"Refused: {for_user or problem}", ok=False)
 
 
 def excerpt(section_name: str, text: str) -> ToolOutput:

@@ -39,7 +39,7 @@ class ReadPages(Tool):
             else:
                 shown = await _list_actions(turn, run, packed, number)
         except (CapExceeded, WorkerDied):
-            raise Unavailable('the pages are too large to read at once; "page" picks one') from None
+            raise Unavailable("the pages are too large to read at once", '"page" picks one') from None
         return ToolOutput(section("pages", shown), "Done")
 
 
@@ -53,7 +53,7 @@ async def _chosen_run(turn: TurnContext, run_id: str) -> RunWithPages:
     run = await find_run(turn, run_id)
     (kept,) = await chains.get(turn.resources, turn.organization, [run.run_id], FETCH_SECONDS)
     if not kept.packed:
-        raise Unavailable(f"that run has no pages: {kept.why_none}. Another may have, and list_runs gives their ids")
+        raise Unavailable(f"that run has no pages: {kept.why_none}", "another may have, and list_runs gives their ids")
     return run, kept.packed
 
 

@@ -67,7 +67,7 @@ class SearchPage(Tool):
         if not self.address and (self.run_id or not opened):
             return await _show_run(turn, self.run_id, views.search_page, self.query)
         if self.address and self.address not in opened:
-            raise Unavailable(f"the pages that were opened are {json.dumps(opened)}")
+            raise Unavailable("that page was not opened", f"the pages that were opened are {json.dumps(opened)}")
         address = self.address or opened[-1]
         hits = await evidence.show(turn, await evidence.live_page(turn, address), views.search_page, self.query)
         return ToolOutput(section("page", f"{address}\n{hits}"), "Done")
@@ -93,7 +93,8 @@ async def find_run(turn: TurnContext, run_id: str) -> Run:
     run_id = run_id or known[0]
     run = await evidence.stored_run(turn, run_id) if run_id.isprintable() else None
     if run_id not in known and not (run and run.workflow_id == turn.draft.base.workflow_id):
-        raise Unavailable(f"the runs of this turn are {json.dumps(known)}, and list_runs gives the workflow's others")
+        advice = f"the runs of this turn are {json.dumps(known)}, and list_runs gives the workflow's others"
+        raise Unavailable("there is no such run of this workflow", advice)
     if run is None:
         raise Unavailable("that run has been erased")
     return run
