@@ -225,6 +225,9 @@ otherwise:
 # In place of a scene's last words, if its edit was refused.
 refused:
   text: The script's edit does not fit this workflow as it is now.
+# Likewise, if its edit changed nothing.
+unchanged:
+  text: That change has been made or proposed already, so there is nothing new to propose.
 # After a scene's last words, if the service warns that the proposal will be held.
 warned:
   text: The replay does not bear this change out, so read its report before you accept.

@@ -26,6 +26,7 @@ class _Call(NamedTuple):
     """Its alternatives in a cycle, so that a retry can get another answer than the first try."""
     unless: str
     """The call is left out if the workflow has this text."""
+    edits: bool
 
 
 class PanelScript:
@@ -56,14 +57,20 @@ class PanelScript:
 
     def _next_step(self, opening: str, messages: list[Json]) -> Step:
         workflow = _section("workflow", opening)
-        scene = [call for call in self._scene(opening, workflow) if not (call.unless and call.unless in workflow)]
+        whole = self._scene(opening, workflow)
+        scene = [call for call in whole if not (call.unless and call.unless in workflow)]
         position = sum(message["role"] == "assistant" for message in messages)
         if position >= len(scene):
             is_warned = position and _text(messages[-1]).startswith("Before this is proposed")
             return _step(self._script["warned" if is_warned else "otherwise"])
         step = next(scene[position].tries)
-        was_refused = any(block.get("is_error") for block in messages[-1]["content"])
-        return _step(self._script["refused"]) if was_refused and not step.tools else step
+        if step.tools or not any(call.edits for call in whole):
+            return step
+        # These are the last words of a scene that edits, and they must not claim a change that was not made.
+        if any(block.get("is_error") for block in messages[-1]["content"]):
+            return _step(self._script["refused"])
+        results = (str(block.get("content")) for message in messages[1:] for block in message["content"])
+        return step if any("\nChanges:" in result for result in results) else _step(self._script["unchanged"])
 
     def _scene(self, opening: str, workflow: str) -> list[_Call]:
         """Choose the scene by the user's message. To make a change again, take that of the chat's latest proposal."""
@@ -88,8 +95,13 @@ def _last_asked_change(history: str) -> str:
 
 
 def _calls(steps: list[Json | list[Json]]) -> list[_Call]:
-    alternatives = (step if isinstance(step, list) else [step] for step in steps)
-    return [_Call(itertools.cycle([*map(_step, each)]), each[0].get("unless", "")) for each in alternatives]
+    return [_call(step if isinstance(step, list) else [step]) for step in steps]
+
+
+def _call(alternatives: list[Json]) -> _Call:
+    tries = [*map(_step, alternatives)]
+    edits = any(tool.name == "edit_workflow" for tool in tries[0].tools)
+    return _Call(itertools.cycle(tries), alternatives[0].get("unless", ""), edits)
 
 
 def _step(written: Json) -> Step:

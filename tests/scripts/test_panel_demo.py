@@ -115,6 +115,7 @@ async def test_the_demo_has_an_incident_in_each_state(demo):
         for incident in await demo.incidents(title):
             answer = await demo.ask(title, WHY, incident_id=incident.incident_id, chat_id=incident.chat_id)
             assert answer.message and "script" not in answer.message, title
+            assert ("already, so there is nothing new" in answer.message) == bool(incident.proposal_id), title
 
 
 @pytest.mark.slow
