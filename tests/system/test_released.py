@@ -80,6 +80,13 @@ def _without_running_draft(answer):
     return answer
 
 
+def _drop_upgrade_events(page, released_cursor):
+    """Old incidents are grouped and reviewed again after an upgrade, which the log goes on to tell."""
+    while int(page["events"][-1]["sequence"]) > int(released_cursor):
+        assert "incident_updated" in page["events"].pop()
+    page["cursor"] = page["events"][-1]["sequence"]
+
+
 async def test_everything_reads_back(frozen, start, database_url, model):
     # With no answer from the model or from Skyvern, the running turn stays as it was.
     model.script = lambda _: Step(fault="stall")
@@ -87,6 +94,8 @@ async def test_everything_reads_back(frozen, start, database_url, model):
     for asked in frozen["answers"]:
         released = asked["answer"]
         today = await ask(service, frozen["keys"][asked["key"]], asked["method"], asked["request"], len(released))
+        if asked["method"] == "EventService.StreamEvents":
+            _drop_upgrade_events(today[-1], released[-1]["cursor"])
         assert without_additions(_without_running_draft(today), released) == _without_running_draft(released), (
             asked["method"],
             asked["request"],
