@@ -74,7 +74,13 @@ SPECIAL = {
     "UpdateIncident": {"state": "INCIDENT_STATE_MUTED"},
 }
 NEED_AN_ID_OR_SKYVERN = {"ListWorkflowVersions", "ListReleases", "ListSkyvernWorkflows"}
-IDS_OF_NO_ROW = {"request_id", "skyvern_workflow_id", "CreateWorkflow.external_id", "ImportWorkflow.external_id"}
+IDS_OF_NO_ROW = {
+    "request_id",
+    "expected_turn_id",
+    "skyvern_workflow_id",
+    "CreateWorkflow.external_id",
+    "ImportWorkflow.external_id",
+}
 
 
 async def test_another_organizations_id_is_not_found_in_every_rpc(either_service, model):

@@ -39,7 +39,8 @@ func follow(ctx context.Context, client pb.CopilotServiceClient, last *pb.TurnEv
 		case errors.Is(err, io.EOF):
 			fmt.Println()
 			return last, nil
-		case reason(err) == "STALE_SEQUENCE": // That error or pause is answered: a try got through.
+		case reason(err) == "STALE_SEQUENCE": // Someone else was first, or an earlier try of a retry was.
+			fmt.Println("[answered already: showing what followed]")
 			open = watch
 		case dropped(err) && drops < maxDrops:
 			time.Sleep(rand.N(min(200*time.Millisecond<<drops, 4*time.Second)))

@@ -92,7 +92,7 @@ func converse(ctx context.Context, client pb.CopilotServiceClient, message, yaml
 			retry := &pb.RetryTurnRequest{TurnId: last.TurnId, ExpectedSequence: last.Sequence}
 			begin = func() (events, error) { return client.RetryTurn(ctx, retry) }
 		case *pb.TurnEvent_UserActionRequired:
-			answer := &pb.ResumeTurnRequest{TurnId: last.TurnId, ExpectedSequence: last.Sequence}
+			answer := &pb.ResumeTurnRequest{TurnId: last.TurnId, ExpectedSequence: last.Sequence, RequestId: rand.Text()}
 			answer.Action = pb.UserAction_USER_ACTION_INTERVENE
 			answer.Message = ask(event.UserActionRequired.LastError + "\nGuidance, or nothing to stop:")
 			if answer.Message == "" {

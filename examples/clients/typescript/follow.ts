@@ -27,7 +27,9 @@ export async function follow(
       return last;
     } catch (error) {
       if (reason(error) === "STALE_SEQUENCE") {
-        open = watch; // That error or pause is answered: a try got through.
+        // Someone else was first, or an earlier try of a retry was.
+        console.log("[answered already: showing what followed]");
+        open = watch;
       } else if (dropped(error) && drops < MAX_DROPS) {
         await sleep(Math.random() * Math.min(200 * 2 ** drops, 4000));
       } else {

@@ -64,7 +64,8 @@ async function converse(message: string, workflowYaml: string): Promise<TurnComp
       case "userActionRequired": {
         const message = await ask(`${event.value.lastError}\nGuidance, or nothing to stop:`);
         const action = message ? UserAction.USER_ACTION_INTERVENE : UserAction.USER_ACTION_STOP;
-        last = await follow(client, () => client.resumeTurn({ turnId, expectedSequence, action, message }), last);
+        const answer = { turnId, expectedSequence, action, message, requestId: randomUUID() };
+        last = await follow(client, () => client.resumeTurn(answer), last);
         break;
       }
       default:
