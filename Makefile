@@ -106,5 +106,5 @@ $(PANEL)/gen: $(PANEL)/node_modules src/workflow_copilot/v1/descriptors.binpb | 
 	cd $(PANEL) && PATH="$(abspath $(BIN)):$$PATH" npm run --silent generate
 	@touch $@
 
-$(PANEL)/dist/main.js: $(PANEL)/gen $(wildcard $(PANEL)/src/*)
+$(PANEL)/dist/main.js: $(PANEL)/gen $(wildcard $(PANEL)/src/* $(PANEL)/src/*/*)
 	cd $(PANEL) && npm run --silent build

@@ -103,6 +103,7 @@ async def test_the_demo_has_an_incident_in_each_state(demo):
     (refunds,) = await demo.incidents("Refund returned parcels")
     hasty = await demo.fix(refunds)
     assert hasty.replay.broken_count == 1 and hasty.hold_reasons
+    assert (shipping.fix_does_harm, refunds.fix_does_harm) == (False, True)
     (prices,) = await demo.incidents("Collect supplier prices")
     assert (prices.kind, prices.fix_state) == (pb.INCIDENT_KIND_WRONG_DATA, pb.FIX_STATE_NOT_PROPOSED)
     (queued,) = await demo.incidents("Download supplier invoices")

@@ -1,73 +1,67 @@
-// The page around the chat: the workflows and incidents, and which chat is open. Your product has its own.
+// The page around the chat. Your product has its own.
 
-import { signal } from "@preact/signals";
+import { effect } from "@preact/signals";
 import { render } from "preact";
-import { useEffect, useMemo } from "preact/hooks";
-import { reconnecting } from "./api";
-import { Chat } from "./Chat";
-import { Conversation, type Place } from "./conversation";
-import { Incidents } from "./Incidents";
-import { titleOf, Workflows } from "./Workflows";
-
-const root = document.getElementById("panel")!;
-/** When a script plays the model, `make panel` lists the messages that it knows. */
-const script: string[] | undefined = root.dataset.script && JSON.parse(root.dataset.script);
-
-// The open chat is in the address, so it survives a reload.
-const fromAddress = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1))) as Partial<Place>;
-const address = (to: Place) => `#${new URLSearchParams(Object.entries(to).filter(([, value]) => value))}`;
-const place = signal(fromAddress());
-addEventListener("hashchange", () => {
-  place.value = fromAddress();
-});
-
-function open(to: Place) {
-  history.pushState(null, "", address(to));
-  place.value = to;
-}
+import { address, href } from "./page/address";
+import { IncidentPage } from "./page/IncidentPage";
+import { needingAttention, Sidebar } from "./page/Sidebar";
+import { script } from "./page/script";
+import { WorkflowPage } from "./page/WorkflowPage";
+import { AddWorkflow } from "./page/WorkflowText";
+import { disconnected } from "./state/api";
+import { logProblem } from "./state/live";
 
 function Page() {
-  const { workflow } = place.value;
+  const at = address.value;
+  const isHome = !at.incident && !at.workflow && at.view !== "add";
+  const waiting = needingAttention().length;
   return (
-    <div class="page">
-      {script && (
-        <p class="banner">
-          <strong>A script plays the model</strong>, since no ANTHROPIC_API_KEY is set. All the rest is real.
+    <div class={isHome ? "page home" : "page"}>
+      <header>
+        <div class="row top">
+          {!isHome && (
+            <button type="button" class="skip" onClick={() => document.querySelector<HTMLElement>("main h2")?.focus()}>
+              Skip the lists
+            </button>
+          )}
+          <h1>Workflow Copilot</h1>
+          {!isHome && (
+            <a class="back" href={href({})}>
+              ← Lists{waiting > 0 && ` (${waiting} for you)`}
+            </a>
+          )}
+          <span class="gap" />
+          {script && (
+            <small>
+              <strong>A script plays the model</strong>
+              <span class="wide">, and Skyvern. Set ANTHROPIC_API_KEY to talk to Claude</span>.
+            </small>
+          )}
+        </div>
+        <p class="banner" role="status">
+          {disconnected.value
+            ? "The service is not answering, so this page may be out of date. Reconnecting…"
+            : logProblem.value && `This page is not being kept up to date. ${logProblem.value}`}
         </p>
-      )}
-      <aside>
-        <h1>Workflow Copilot</h1>
-        <Workflows current={workflow} onOpen={open} />
-        <Incidents current={place.value.incident} onOpen={open} />
-      </aside>
+      </header>
+      <Sidebar />
       <main>
-        {workflow ? <OpenChat at={place.value as Place} /> : <p class="empty">Choose a workflow, or paste one.</p>}
+        {at.incident ? (
+          <IncidentPage key={at.incident} at={at} incidentId={at.incident} />
+        ) : at.workflow ? (
+          <WorkflowPage key={at.workflow} at={at} workflowId={at.workflow} />
+        ) : isHome ? (
+          <p class="empty">Choose a workflow or an incident, or add a workflow.</p>
+        ) : (
+          <AddWorkflow />
+        )}
       </main>
-      <p class="toast" role="status">
-        {reconnecting.value && "The connection is lost. Reconnecting…"}
-      </p>
     </div>
   );
 }
 
-function OpenChat({ at }: { at: Place }) {
-  const { chat, key } = useMemo(() => ({ chat: new Conversation(at), key: Symbol() }), [at]);
-  const chatId = chat.chatId.value;
-  useEffect(() => {
-    if (chatId) history.replaceState(null, "", address({ ...at, chat: chatId }));
-  }, [at, chatId]);
-  useEffect(() => document.querySelector("main")?.scrollIntoView(), [at]); // In a narrow window it is below the lists.
-  return (
-    <>
-      <header>
-        <h2>{titleOf(at.workflow)}</h2>
-        <button type="button" onClick={() => open({ workflow: at.workflow, chat: "new" })}>
-          New chat
-        </button>
-      </header>
-      <Chat key={key} chat={chat} suggestions={script} />
-    </>
-  );
-}
-
-render(<Page />, root);
+effect(() => {
+  const waiting = needingAttention().length;
+  document.title = `${waiting ? `(${waiting}) ` : ""}Workflow Copilot`;
+});
+render(<Page />, document.getElementById("panel")!);

@@ -10,16 +10,18 @@ from workflow_copilot.errors import invalid
 from workflow_copilot.incidents import regrouping, review, triage
 from workflow_copilot.incidents.data_checks import accepting
 from workflow_copilot.incidents.reruns import following
+from workflow_copilot.proof.report import harms
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs.explain.explainer import Explainer
 from workflow_copilot.runs.sync import Sync
 from workflow_copilot.skyvern import connection
-from workflow_copilot.store import Tx, incidents, jobs
+from workflow_copilot.store import Tx, incidents, jobs, proposals
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.store.jobs import Job
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.paging import PageRequest
-from workflow_copilot.v1.activity_pb2 import Incident, IncidentState, ListIncidentsResponse, SyncRunsResponse
+from workflow_copilot.v1.activity_pb2 import FixState, Incident, IncidentState, ListIncidentsResponse, SyncRunsResponse
+from workflow_copilot.v1.proposal_pb2 import HoldReason
 
 LAG_SECONDS = 5
 
@@ -86,7 +88,7 @@ class Incidents:
 
     async def get(self, caller: Caller, incident_id: str) -> Incident:
         await review.review_due(self._resources, caller.org)
-        return await self._database.read(incidents.describe, caller.org, incident_id)
+        return await self._database.read(_describe, caller.org, incident_id)
 
     async def list_recent(
         self, caller: Caller, workflow_id: str, state: IncidentState.ValueType, page: PageRequest
@@ -97,7 +99,9 @@ class Incidents:
 
         async def read(tx: Tx) -> ListIncidentsResponse:
             found, token = await incidents.list_recent(tx, caller.org, workflow_id, state, page)
-            response = ListIncidentsResponse(incidents=found, next_page_token=token)
+            response = ListIncidentsResponse(
+                incidents=[await _with_harm(tx, one) for one in found], next_page_token=token
+            )
             if synced := await jobs.done_time(tx, Job(caller.org, "sync")):
                 response.sync_time.FromMicroseconds(synced)
             return response
@@ -122,6 +126,18 @@ class Incidents:
                 await incidents.request_review(tx, incident_id)
             if is_reopened and caller.organization.draft_fixes:
                 await jobs.schedule(tx, Job(caller.org, "explain"))
-            return await incidents.describe(tx, caller.org, incident_id)
+            return await _describe(tx, caller.org, incident_id)
 
         return await self._database.write(write)
+
+
+async def _describe(tx: Tx, organization: str, incident_id: str) -> Incident:
+    return await _with_harm(tx, await incidents.describe(tx, organization, incident_id))
+
+
+async def _with_harm(tx: Tx, incident: Incident) -> Incident:
+    """Set `fix_does_harm` in place, and return the incident."""
+    if incident.fix_state == FixState.FIX_STATE_WAITING and (fix := await proposals.pending(tx, incident.chat_id)):
+        shown = [reason for reason, _ in harms(fix.replay) if reason != HoldReason.HOLD_REASON_REPLAY_STOPPED]
+        incident.fix_does_harm = bool(shown or fix.risks or fix.test_failure)
+    return incident

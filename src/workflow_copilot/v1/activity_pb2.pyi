@@ -1548,6 +1548,7 @@ class Incident(_message.Message):
     REOPEN_TIME_FIELD_NUMBER: _builtins.int
     DATA_ACCEPTED_FIELD_NUMBER: _builtins.int
     QUEUE_REASON_FIELD_NUMBER: _builtins.int
+    FIX_DOES_HARM_FIELD_NUMBER: _builtins.int
     incident_id: _builtins.str
     """The incident's unique id."""
     workflow_id: _builtins.str
@@ -1586,6 +1587,10 @@ class Incident(_message.Message):
     """
     queue_reason: Global___QueueReason.ValueType
     """For a fix that is QUEUED, what it waits for. A limit is named once a try to start a fix has run into it."""
+    fix_does_harm: _builtins.bool
+    """For a fix that is WAITING, true if its proposal breaks a run or a case, does less, differs on recorded pages, has a
+    risk, or failed its test. It lets a list mark such a fix without fetching each proposal.
+    """
     @_builtins.property
     def first_time(self) -> _timestamp_pb2.Timestamp:
         """When its first run ended."""
@@ -1669,10 +1674,11 @@ class Incident(_message.Message):
         reopen_time: _timestamp_pb2.Timestamp | None = ...,
         data_accepted: _builtins.bool = ...,
         queue_reason: Global___QueueReason.ValueType = ...,
+        fix_does_harm: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["explanation", b"explanation", "failed_version", b"failed_version", "first_time", b"first_time", "last_time", b"last_time", "reopen_time", b"reopen_time", "reruns", b"reruns", "resolve_time", b"resolve_time", "restored_version", b"restored_version", "version_change", b"version_change"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["anomalies", b"anomalies", "cause", b"cause", "chat_id", b"chat_id", "data_accepted", b"data_accepted", "explained_run_id", b"explained_run_id", "explanation", b"explanation", "failed_block_label", b"failed_block_label", "failed_version", b"failed_version", "failure_category", b"failure_category", "first_time", b"first_time", "fix_state", b"fix_state", "incident_id", b"incident_id", "kind", b"kind", "last_good_run_id", b"last_good_run_id", "last_time", b"last_time", "proposal_id", b"proposal_id", "queue_reason", b"queue_reason", "reopen_time", b"reopen_time", "reruns", b"reruns", "resolve_time", b"resolve_time", "resolving_run_id", b"resolving_run_id", "restored_version", b"restored_version", "run_count", b"run_count", "sample_run_ids", b"sample_run_ids", "shape_changes", b"shape_changes", "state", b"state", "version_change", b"version_change", "workflow_id", b"workflow_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["anomalies", b"anomalies", "cause", b"cause", "chat_id", b"chat_id", "data_accepted", b"data_accepted", "explained_run_id", b"explained_run_id", "explanation", b"explanation", "failed_block_label", b"failed_block_label", "failed_version", b"failed_version", "failure_category", b"failure_category", "first_time", b"first_time", "fix_does_harm", b"fix_does_harm", "fix_state", b"fix_state", "incident_id", b"incident_id", "kind", b"kind", "last_good_run_id", b"last_good_run_id", "last_time", b"last_time", "proposal_id", b"proposal_id", "queue_reason", b"queue_reason", "reopen_time", b"reopen_time", "reruns", b"reruns", "resolve_time", b"resolve_time", "resolving_run_id", b"resolving_run_id", "restored_version", b"restored_version", "run_count", b"run_count", "sample_run_ids", b"sample_run_ids", "shape_changes", b"shape_changes", "state", b"state", "version_change", b"version_change", "workflow_id", b"workflow_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,0 +1,103 @@
+import { useEffect, useLayoutEffect, useMemo, useRef } from "preact/hooks";
+import { Missing } from "../parts";
+import { Conversation } from "../state/conversation";
+import type { Outbox, Place } from "../state/outbox";
+import { Composer } from "./Composer";
+import { Bubble, TurnCard } from "./TurnCard";
+
+interface Props extends Place {
+  /** Called when a message has started a chat. Pass its id as `chatId` from then on. */
+  onStarted: (chatId: string) => unknown;
+  /** Messages that one click sends. */
+  suggestions?: string[];
+}
+
+/** The panel itself: one chat, or the start of a new one. */
+export function Chat({ workflowId, chatId, incidentId, onStarted, suggestions = [] }: Props) {
+  const chat = useMemo(() => new Conversation({ workflowId, chatId, incidentId }), [workflowId, chatId, incidentId]);
+  const { live, outbox, action } = chat;
+  useEffect(() => chat.follow(), [chat]);
+  useLayoutEffect(() => {
+    outbox.onAnswered = async (started) => void (await (started ? onStarted(started) : live.refresh()));
+    return () => (outbox.onAnswered = undefined);
+  });
+
+  const exchanges = chat.exchanges.value;
+  const sending = outbox.sending.value;
+  const log = useStayAtEnd([chat, sending]);
+  // The chat can have the message before the answer that says so has come.
+  const lastSent = exchanges.at(-1)?.messages.findLast(({ content }) => content === sending?.text);
+  const isStored = sending?.as === "message" && lastSent && lastSent.turnId !== sending.turnId;
+  return (
+    <>
+      <div
+        class="log"
+        role="log"
+        aria-label="Chat"
+        aria-busy={Boolean((!live.value && !live.error) || sending || action.busy.value)}
+        // biome-ignore lint/a11y/noNoninteractiveTabindex: The keyboard can only scroll what it can focus.
+        tabIndex={0}
+        ref={log}
+      >
+        <div class="stack">
+          <Missing live={live} />
+          {live.value?.hasEarlier && (
+            <button type="button" class="link" onClick={() => chat.showEarlier()}>
+              Show earlier messages
+            </button>
+          )}
+          {!chatId && !sending && <p class="empty">Describe a change. The workflow changes only when you accept it.</p>}
+          {exchanges.map((exchange) => (
+            <TurnCard key={exchange.turn.turnId} chat={chat} exchange={exchange} />
+          ))}
+          {!isStored && <OnItsWay outbox={outbox} />}
+        </div>
+      </div>
+      <Composer chat={chat} suggestions={suggestions} />
+    </>
+  );
+}
+
+function OnItsWay({ outbox }: { outbox: Outbox }) {
+  const sending = outbox.sending.value;
+  if (!sending) return null;
+  return (
+    <Bubble text={sending.text || "The corrected draft"} notes={sending.files.map(({ name }) => `Attached: ${name}`)}>
+      <small>{outbox.isSlow.value ? "The service has not confirmed this yet. Still trying…" : "Sending…"}</small>
+      {outbox.isSlow.value && (
+        <button type="button" onClick={() => outbox.stopTrying()}>
+          Stop trying
+        </button>
+      )}
+    </Bubble>
+  );
+}
+
+/** Keeps the log at its end as it grows, unless the user has scrolled up to read. A change in `causes` goes there. */
+function useStayAtEnd(causes: unknown[]) {
+  const log = useRef<HTMLDivElement>(null);
+  const atEnd = useRef(true);
+  const toEnd = () => atEnd.current && log.current?.scrollTo(0, log.current.scrollHeight);
+  useLayoutEffect(() => {
+    const element = log.current!;
+    let top = 0;
+    element.onscroll = () => {
+      const isNearEnd = element.scrollHeight - element.scrollTop - element.clientHeight < 40;
+      if (isNearEnd || element.scrollTop < top) atEnd.current = isNearEnd;
+      top = element.scrollTop;
+    };
+    // What a user unfolds should stay where it is.
+    element.onclick = ({ target }) => {
+      if ((target as Element).closest("summary, .link")) atEnd.current = false;
+    };
+    const sizes = new ResizeObserver(toEnd);
+    sizes.observe(element);
+    sizes.observe(element.firstElementChild!);
+    return () => sizes.disconnect();
+  }, []);
+  useLayoutEffect(() => {
+    atEnd.current = true;
+    toEnd();
+  }, causes);
+  return log;
+}

@@ -1,0 +1,176 @@
+import { timestampMs } from "@bufbuild/protobuf/wkt";
+import type { ComponentChildren } from "preact";
+import { type ChatMessage, Sender, SteeringState } from "../../gen/workflow_copilot/v1/copilot_pb";
+import { type Turn, TurnState, UserAction } from "../../gen/workflow_copilot/v1/turn_pb";
+import { Diagnostics, Diff, Note } from "../parts";
+import type { Conversation, Exchange } from "../state/conversation";
+import type { Step } from "../state/turn";
+import { ProposalCard } from "./ProposalCard";
+
+interface Props {
+  chat: Conversation;
+  exchange: Exchange;
+}
+
+/** What people said and what the copilot did, in the order in which it happened, and then how the turn stands. */
+export function TurnCard({ chat, exchange }: Props) {
+  const { turn, activity, messages, proposal } = exchange;
+  const isUnderWay = turn.state === TurnState.RUNNING || turn.state === TurnState.PAUSED;
+  const sent = messages.filter(({ sender }) => sender === Sender.USER);
+  const unread = sent.filter(
+    (one) => one.steering === SteeringState.WAITING && !activity.steered.includes(one.messageId),
+  );
+  // The stored reply replaces the text that was streamed.
+  const reply = isUnderWay ? undefined : messages.findLast(({ sender }) => sender === Sender.ASSISTANT);
+  const entries = [
+    ...sent
+      .filter((message) => !unread.includes(message))
+      .map((message) => ({
+        time: timestampMs(message.createTime!),
+        view: <Sent key={message.messageId} message={message} />,
+      })),
+    ...[...activity.steps]
+      .filter(([, step]) => !(reply && step.kind === "text"))
+      .map(([key, step]) => ({ time: step.time, view: <Done key={key} step={step} isUnderWay={isUnderWay} /> })),
+  ];
+  return (
+    <article class="stack">
+      {entries.sort((a, b) => a.time - b.time).map((entry) => entry.view)}
+      {reply?.content && <p class="reply">{reply.content}</p>}
+      {isUnderWay && activity.draft && (
+        <section class="card stack" aria-label="Draft">
+          {activity.draft.diffOmitted && <p>The draft's changes are too many to show yet.</p>}
+          <Diff name="Draft" text={activity.draft.unifiedDiff} />
+        </section>
+      )}
+      {proposal && <ProposalCard chat={chat} stored={proposal} />}
+      {unread.map((message) => (
+        <Sent
+          key={message.messageId}
+          message={message}
+          note={UNREAD[turn.state] ?? "Not read yet. The next turn reads it."}
+        />
+      ))}
+      <Standing chat={chat} exchange={exchange} />
+    </article>
+  );
+}
+
+const UNREAD: Partial<Record<TurnState, string>> = {
+  [TurnState.RUNNING]: "Not read yet",
+  [TurnState.PAUSED]: "Not read yet. It is read when the turn goes on.",
+};
+
+export function Bubble({ text, notes, children }: { text: string; notes: string[]; children?: ComponentChildren }) {
+  return (
+    <div class="bubble">
+      <p>{text}</p>
+      {notes.map((note) => (
+        <small>{note}</small>
+      ))}
+      {children}
+    </div>
+  );
+}
+
+function Sent({ message, note = "" }: { message: ChatMessage; note?: string }) {
+  if (message.automatic) {
+    return (
+      <details class="quiet">
+        <summary>The copilot began this by itself, to fix the incident</summary>
+        <p class="instructions">{message.content}</p>
+      </details>
+    );
+  }
+  const files = message.attachments.map(({ name, encoding }) =>
+    encoding && !encoding.startsWith("utf-") ? `Attached: ${name}, read as ${encoding}` : `Attached: ${name}`,
+  );
+  return <Bubble text={message.content} notes={[...files, message.actor, note].filter(Boolean)} />;
+}
+
+const MARKS = { begun: ["…", "Under way"], done: ["✓", "Done"], failed: ["✕", "Failed"], cut: ["–", "Not finished"] };
+
+function Done({ step: { kind, text }, isUnderWay }: { step: Step; isUnderWay: boolean }) {
+  if (kind === "text") return <p class="reply">{text}</p>;
+  if (kind === "notice") return <Note>{text}</Note>;
+  const state = kind === "begun" && !isUnderWay ? "cut" : kind;
+  const [mark, meaning] = MARKS[state];
+  return (
+    <p class={`step ${state}`}>
+      <span role="img" aria-label={meaning}>
+        {mark}
+      </span>
+      {text}
+    </p>
+  );
+}
+
+function Standing({ chat, exchange: { turn, activity, messages } }: Props) {
+  const isLatest = turn.turnId === chat.latest.value?.turnId;
+  const isBusy = chat.action.busy.value || Boolean(chat.outbox.sending.value);
+  switch (turn.state) {
+    case TurnState.RUNNING:
+      return <p class="progress">{activity.progress || "Working"}</p>;
+    case TurnState.PAUSED:
+      return <Pause chat={chat} turn={turn} isBusy={isBusy} />;
+    case TurnState.CANCELLED:
+      return <p class="quiet">Stopped. This turn changed nothing.</p>;
+    case TurnState.FAILED:
+      return (
+        <div class="card bad stack">
+          <h3>This turn failed, and changed nothing</h3>
+          <p>{turn.error?.message}</p>
+          {turn.error?.reference && <small>If you ask for help, quote {turn.error.reference}.</small>}
+          {turn.error?.retryable && isLatest && (
+            <div class="row">
+              <button type="button" class="primary" disabled={isBusy} onClick={() => chat.retry(turn)}>
+                Try again
+              </button>
+            </div>
+          )}
+        </div>
+      );
+    default: {
+      const options = isLatest ? messages.flatMap((message) => message.options) : [];
+      return options.length ? (
+        <fieldset class="row" aria-label="Options" disabled={isBusy}>
+          {options.map((option) => (
+            <button type="button" onClick={() => chat.send(option)}>
+              {option}
+            </button>
+          ))}
+        </fieldset>
+      ) : null;
+    }
+  }
+}
+
+const ANSWERS = [
+  [UserAction.CONTINUE, "Continue"],
+  [UserAction.PROPOSE, "Propose it anyway"],
+  [UserAction.STOP, "Stop"],
+] as const;
+
+/** Guidance is typed in the message box, which also holds a correction of the draft. */
+function Pause({ chat, turn, isBusy }: { chat: Conversation; turn: Turn; isBusy: boolean }) {
+  const { lastError, diagnostics, actions, draftYaml: yaml } = turn.userActionRequired!;
+  const correct = () => chat.outbox.edit({ correction: { yaml, turnId: turn.turnId, sequence: turn.lastSequence } });
+  return (
+    <section class="card warn stack" aria-label="Paused">
+      <h3>Paused, and waiting for you</h3>
+      <p>{lastError}</p>
+      <Diagnostics diagnostics={diagnostics} />
+      <p>Tell it below what to do instead, or choose:</p>
+      <fieldset class="row" disabled={isBusy}>
+        {ANSWERS.filter(([action]) => actions.includes(action)).map(([action, words]) => (
+          <button type="button" key={action} onClick={() => chat.resume(turn, action)}>
+            {words}
+          </button>
+        ))}
+        <button type="button" disabled={Boolean(chat.outbox.typed.correction)} onClick={correct}>
+          Correct the draft
+        </button>
+      </fieldset>
+    </section>
+  );
+}

@@ -1,0 +1,91 @@
+import { useMemo } from "preact/hooks";
+import { type Incident, IncidentState } from "../../gen/workflow_copilot/v1/activity_pb";
+import { Chat } from "../chat/Chat";
+import { Missing, ProblemOf, Tag } from "../parts";
+import { Action } from "../state/action";
+import { activity } from "../state/api";
+import { titleOf } from "../state/lists";
+import { events, Live, OF_INCIDENTS } from "../state/live";
+import { type Address, settle } from "./address";
+import { Body, Head, Stranded } from "./Frame";
+import { IncidentDetails } from "./IncidentDetails";
+import { fixOf, INCIDENT_STATES, runsOf } from "./labels";
+import { scriptedMessages } from "./script";
+
+const ASK_FOR_A_FIX = "Why do these runs fail? Fix it if you can.";
+
+const CHANGES = [
+  { words: "Mute", to: IncidentState.MUTED, from: [IncidentState.OPEN] },
+  { words: "Resolve", to: IncidentState.RESOLVED, from: [IncidentState.OPEN, IncidentState.MUTED] },
+  { words: "Reopen", to: IncidentState.OPEN, from: [IncidentState.MUTED, IncidentState.RESOLVED] },
+];
+
+export function IncidentPage({ at, incidentId }: { at: Address; incidentId: string }) {
+  const live = useMemo(
+    () => new Live(async (call) => (await activity.getIncident({ incidentId }, call)).incident!, events(OF_INCIDENTS)),
+    [incidentId],
+  );
+  const action = useMemo(() => new Action(live), [live]);
+  const incident = live.value;
+  const showsChat = at.view === "chat";
+  const tabs = [
+    { name: "Incident", to: { incident: incidentId }, isOpen: !showsChat },
+    { name: "Chat and fix", to: { incident: incidentId, view: "chat" } as const, isOpen: showsChat },
+    { name: "Workflow", to: { workflow: incident?.workflowId }, isOpen: false },
+  ];
+  return (
+    <>
+      <Head title={incident ? titleOf(incident.workflowId) : "Incident"} tabs={incident && tabs}>
+        {incident && (
+          <div class="row whole">
+            <Tag label={INCIDENT_STATES[incident.state]} /> <small>{runsOf(incident)}</small>{" "}
+            <Tag label={fixOf(incident)} />
+            <span class="gap" />
+            {CHANGES.filter(({ from }) => from.includes(incident.state) && !incident.dataAccepted).map(
+              ({ words, to }) => (
+                <button
+                  type="button"
+                  key={words}
+                  disabled={action.busy.value}
+                  // The next button takes this one's place, so the second click of a double click must not count.
+                  onClick={({ detail }) =>
+                    detail < 2 && action.run((call) => activity.updateIncident({ incidentId, state: to }, call))
+                  }
+                >
+                  {words}
+                </button>
+              ),
+            )}
+          </div>
+        )}
+        <ProblemOf action={action} />
+      </Head>
+      {!incident ? (
+        <Body name="Incident">
+          <Missing live={live} />
+          {Boolean(live.error) && <Stranded where={(place) => place.incidentId === incidentId} />}
+        </Body>
+      ) : showsChat ? (
+        <IncidentChat incident={incident} live={live} />
+      ) : (
+        <IncidentDetails incident={incident} action={action} />
+      )}
+    </>
+  );
+}
+
+function IncidentChat({
+  incident: { workflowId, chatId, incidentId },
+  live,
+}: {
+  incident: Incident;
+  live: Live<Incident>;
+}) {
+  async function onStarted(started: string) {
+    await live.refresh();
+    // If someone else began a chat at the same moment, theirs became the incident's.
+    if (live.value?.chatId !== started) settle({ workflow: workflowId, chat: started });
+  }
+  const suggestions = chatId ? scriptedMessages(titleOf(workflowId)) : [ASK_FOR_A_FIX];
+  return <Chat {...{ workflowId, chatId, incidentId, onStarted, suggestions }} />;
+}

@@ -1,0 +1,133 @@
+// The one way in which the panel learns what is true. It never patches what it shows: a Live value reads from the
+// service, and reads again when the organization's event log has news of it. So it makes no difference whether this
+// tab, another tab or a colleague made a change.
+
+import { signal } from "@preact/signals";
+import type { Event } from "../../gen/workflow_copilot/v1/event_pb";
+import { eventLog, persist, reasonOf, sleep } from "./api";
+import { describe } from "./problems";
+import { follow, isDeadline } from "./streams";
+
+type Read<T> = (call: { signal: AbortSignal }, before: T | undefined) => Promise<T>;
+
+const shown = new Set<Pick<Live<unknown>, "concerns" | "refresh" | "refreshSoon">>();
+
+/** Something of the service's, which is kept up to date for as long as anything shows it. */
+export class Live<T> {
+  private readonly answer = signal<{ value?: T; error?: unknown }>(
+    {},
+    { watched: () => this.show(), unwatched: () => this.hide() },
+  );
+  private visible = new AbortController();
+  private reading: Promise<void> = Promise.resolve();
+  private queued?: Promise<void>;
+  private restsUntil = 0;
+
+  constructor(
+    private readonly read: Read<T>,
+    readonly concerns: (event: Event) => boolean,
+  ) {}
+
+  /** Undefined until the first answer, and if the service refused the last read. */
+  get value(): T | undefined {
+    return this.answer.value.value;
+  }
+
+  get error(): unknown {
+    return this.answer.value.error;
+  }
+
+  /** Resolves after a read that began after this call. Reads never overlap, so an old answer cannot win. */
+  refresh(): Promise<void> {
+    this.queued ??= this.reading.then(() => {
+      this.queued = undefined;
+      this.reading = this.load(this.visible.signal);
+      return this.reading;
+    });
+    return this.queued;
+  }
+
+  /** Rests between reads, so that a flood of events does not become a flood of calls. */
+  async refreshSoon() {
+    await this.reading;
+    await sleep(this.restsUntil - performance.now());
+    await this.refresh();
+  }
+
+  private async load(signal: AbortSignal) {
+    const began = performance.now();
+    const answer = await persist(() => this.read({ signal }, this.answer.peek().value), signal).then(
+      (value) => ({ value }),
+      (error) => ({ error }),
+    );
+    if (!signal.aborted) this.answer.value = answer;
+    this.restsUntil = performance.now() + Math.min(3 * (performance.now() - began), 2000);
+  }
+
+  private show() {
+    this.visible = new AbortController();
+    shown.add(this);
+    this.refresh();
+  }
+
+  private hide() {
+    shown.delete(this);
+    this.visible.abort();
+  }
+}
+
+/** Why the event log cannot be read, if it cannot. Then nothing is kept up to date. */
+export const logProblem = signal("");
+let cursor: bigint | undefined;
+
+async function followLog(): Promise<never> {
+  for (;;) {
+    await follow("events", readLog, new AbortController().signal).catch((error) => {
+      // The log has expired, or was restored from a backup. Both are mended by starting afresh.
+      if (!["CURSOR_EXPIRED", "INVALID_FIELD"].includes(reasonOf(error))) logProblem.value = describe(error);
+    });
+    cursor = undefined;
+    await sleep(2000);
+  }
+}
+
+async function readLog(stream: boolean) {
+  let answered = false;
+  try {
+    for await (const news of eventLog.streamEvents({ cursor, fromNow: cursor === undefined, follow: stream })) {
+      if (cursor === undefined) refreshAll(); // What was read before the log's start may be old already.
+      for (const live of shown) if (news.events.some(live.concerns)) live.refreshSoon();
+      [cursor, answered, logProblem.value] = [news.cursor, true, ""];
+    }
+  } catch (error) {
+    if (!(answered && isDeadline(error))) throw error;
+  }
+}
+
+function refreshAll() {
+  for (const live of shown) live.refresh();
+}
+
+followLog();
+// A few things cause no event, such as a good run or what retention erases.
+document.addEventListener("visibilitychange", () => document.hidden || refreshAll());
+addEventListener("online", refreshAll);
+
+type Kind = NonNullable<Event["kind"]["case"]>;
+
+/** A filter for the events of some kinds, and of one workflow if it is given. */
+export function events(kinds: Kind[], workflowId?: string) {
+  return (event: Event) => kinds.includes(event.kind.case!) && (!workflowId || event.workflowId === workflowId);
+}
+
+export const OF_WORKFLOWS: Kind[] = ["workflowChanged", "workflowPublished", "workflowDeleted"];
+export const OF_CHATS: Kind[] = [
+  "chatChanged",
+  "chatDeleted",
+  "proposalMade",
+  "proposalDecided",
+  "incidentChanged",
+  "workflowDeleted",
+];
+/** An incident's fix follows its chat and its workflow. */
+export const OF_INCIDENTS: Kind[] = [...OF_WORKFLOWS, ...OF_CHATS, "incidentUpdated", "rerunChanged", "runDeleted"];

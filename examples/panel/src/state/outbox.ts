@@ -1,0 +1,181 @@
+// A chat's message, from the first key until the service has stored it. It is on its way whichever page is shown, and
+// goes on after a reload, which its request id makes safe. If it is refused, it comes back to the box with the reason.
+
+import { batch, type Signal, signal } from "@preact/signals";
+import { UserAction } from "../../gen/workflow_copilot/v1/turn_pb";
+import { copilot, firstEvent, persist, reasonOf, sleep, TIMEOUT_MS } from "./api";
+import { dropFile, type KeptFile, kept, keptKeys, readFile, takenOver } from "./kept";
+import { describe } from "./problems";
+
+/** Where a message goes. With no chat, it starts one. */
+export interface Place {
+  workflowId: string;
+  chatId?: string;
+  incidentId?: string;
+}
+
+export interface Typed {
+  text: string;
+  files: KeptFile[];
+  /** The user's correction of the draft of one pause. */
+  correction?: { yaml: string; turnId: string; sequence: number };
+  /** Why it was not sent. */
+  problem?: string;
+}
+
+/** What the message is to the chat's latest turn, as the user saw it. */
+export interface Target extends Place {
+  as: "message" | "steering" | "guidance";
+  turnId?: string;
+  sequence?: number;
+}
+
+interface Sending extends Typed, Target {
+  requestId: string;
+  /** False for a suggested answer, which does not come back to the box. */
+  wasTyped: boolean;
+}
+
+const UNCONFIRMED = "The service never confirmed this message. Send it again if it is not in the chat.";
+const SLOW_MS = 4000;
+const SLOWEST_BYTES_PER_MS = 50;
+
+export class Outbox {
+  private static readonly all = signal(new Map<string, Outbox>());
+
+  /** An incident's box is its own, whether or not the incident has a chat yet. */
+  static of({ workflowId, chatId = "", incidentId = "" }: Place): Outbox {
+    const place = { workflowId, chatId: incidentId ? "" : chatId, incidentId };
+    const key = JSON.stringify(place);
+    const all = Outbox.all.peek();
+    if (!all.has(key)) Outbox.all.value = new Map(all).set(key, new Outbox(place, key));
+    return Outbox.all.peek().get(key)!;
+  }
+
+  /** The boxes in this tab that hold something. */
+  static inUse(): Outbox[] {
+    return [...Outbox.all.value.values()].filter((box) => box.saved.value || box.sending.value);
+  }
+
+  /** Goes on with what a reload interrupted. What a closed tab left is not sent: it may be old, or another user's. */
+  static restore() {
+    for (const key of keptKeys()) {
+      const [, kind, place] = key.match(/^(typed|sending)\/(.*)/) ?? [];
+      const box = place && Outbox.of(JSON.parse(place));
+      if (!box || kind !== "sending") continue;
+      if (takenOver.has(key)) box.giveBack(UNCONFIRMED);
+      else box.deliver(box.sending.value!);
+    }
+  }
+
+  readonly sending: Signal<Sending | undefined>;
+  /** Whether the message has been on its way for so long that the user may want it back. */
+  readonly isSlow = signal(false);
+  /** The chat that is shown sets this. The message is shown as on its way until it resolves. */
+  onAnswered?: (startedChatId?: string) => Promise<void>;
+  private readonly saved: Signal<Typed | undefined>;
+  private delivery = new AbortController();
+
+  private constructor(
+    readonly place: Place,
+    key: string,
+  ) {
+    this.saved = kept(`typed/${key}`);
+    this.sending = kept(`sending/${key}`);
+  }
+
+  get typed(): Typed {
+    return this.saved.value ?? { text: "", files: [] };
+  }
+
+  edit(change: Partial<Typed>) {
+    const typed = { ...this.typed, ...change };
+    this.saved.value = typed.text || typed.files.length || typed.correction || typed.problem ? typed : undefined;
+  }
+
+  /** Sends what is in the box, or else a suggestion. A correction goes only with guidance. */
+  send(target: Target, suggestion?: string) {
+    if (this.sending.value) return;
+    const { text, files, correction } = this.typed;
+    const [sent, left] = target.as === "guidance" ? [correction, undefined] : [undefined, correction];
+    const content = suggestion ? { text: suggestion, files: [] } : { text, files, correction: sent };
+    const message = { ...target, ...content, requestId: crypto.randomUUID(), wasTyped: !suggestion };
+    batch(() => {
+      this.sending.value = message;
+      this.edit(suggestion ? { problem: "" } : { text: "", files: [], correction: left, problem: "" });
+    });
+    this.deliver(message);
+  }
+
+  stopTrying() {
+    this.delivery.abort();
+    this.giveBack(UNCONFIRMED);
+  }
+
+  private async deliver(message: Sending) {
+    this.delivery = new AbortController();
+    const { signal } = this.delivery;
+    this.isSlow.value = false;
+    sleep(SLOW_MS).then(() => (this.isSlow.value ||= this.sending.value === message));
+    try {
+      const chatId = await persist(() => transmit(message, signal), signal);
+      const started = chatId === message.chatId ? undefined : chatId;
+      if (started && !message.incidentId) this.moveTo(Outbox.of({ ...this.place, chatId }));
+      await Promise.race([this.onAnswered?.(started), sleep(SLOW_MS / 2)]);
+      if (signal.aborted) return;
+      this.sending.value = undefined;
+      message.files.forEach(dropFile);
+    } catch (error) {
+      if (signal.aborted) return;
+      this.giveBack(describe(error));
+      this.onAnswered?.();
+    }
+  }
+
+  private giveBack(problem: string) {
+    const message = this.sending.value!;
+    batch(() => {
+      if (message.wasTyped) this.prepend(message);
+      this.edit({ problem });
+      this.sending.value = undefined;
+    });
+  }
+
+  /** What was typed while a chat's first message was on its way belongs to that chat. */
+  private moveTo(other: Outbox) {
+    other.prepend(this.typed);
+    this.saved.value = undefined;
+  }
+
+  private prepend({ text, files, correction }: Typed) {
+    const later = this.typed;
+    const both = [text, later.text].filter(Boolean).join("\n");
+    this.edit({ text: both, files: [...files, ...later.files], correction: later.correction ?? correction });
+  }
+}
+
+/** Returns the id of the chat that now has the message. */
+async function transmit(sending: Sending, signal: AbortSignal): Promise<string | undefined> {
+  const { workflowId, chatId, incidentId, turnId, requestId, text: message } = sending;
+  if (sending.as === "guidance") {
+    const answer = { action: UserAction.INTERVENE, message, workflowYaml: sending.correction?.yaml };
+    const request = { ...answer, turnId, expectedSequence: sending.sequence, requestId };
+    await firstEvent((signal) => copilot.resumeTurn(request, { signal }), signal);
+    return chatId;
+  }
+  if (sending.as === "steering") {
+    try {
+      await copilot.steerTurn({ turnId, message, requestId }, { signal });
+      return chatId;
+    } catch (error) {
+      if (reasonOf(error) !== "TURN_ENDED") throw error; // It came too late to steer, so it gets a turn of its own.
+    }
+  }
+  const attachments = await Promise.all(sending.files.map(readFile));
+  const request = { workflowId, chatId, incidentId, expectedTurnId: turnId, requestId, message, attachments };
+  const bytes = sending.files.reduce((sum, file) => sum + file.size, 0);
+  const timeoutMs = 2 * TIMEOUT_MS + Math.round(bytes / SLOWEST_BYTES_PER_MS);
+  return (await firstEvent((signal) => copilot.sendMessage(request, { signal, timeoutMs }), signal)).chatId;
+}
+
+Outbox.restore();

@@ -1,0 +1,33 @@
+// Keeps streams open without using up the browser's connections.
+//
+// Over HTTP/1.1 a browser has six connections to a host, for all its tabs together, and a stream holds one. So the tabs
+// share two slots for each of the two kinds of stream, which leaves two connections for calls. A tab that finds no free
+// slot, or is hidden, polls instead.
+
+import { Code, ConnectError } from "@connectrpc/connect";
+import { persist, sleep } from "./api";
+
+const SLOTS = [1, 2];
+const POLL_MS = 1000;
+
+/** Calls `read` again and again until `signal`. With `stream` it may stay open until its deadline. */
+export async function follow(kind: "events" | "turn", read: (stream: boolean) => Promise<void>, signal: AbortSignal) {
+  while (!signal.aborted) {
+    const streamed = !document.hidden && (await inSlot(kind, () => persist(() => read(true), signal)));
+    if (!streamed) await persist(() => read(false), signal);
+    await sleep(streamed ? POLL_MS / 10 : POLL_MS);
+  }
+}
+
+/** Returns false, and does no work, if every slot is taken. */
+async function inSlot(kind: string, work: () => Promise<void>): Promise<boolean> {
+  for (const slot of SLOTS) {
+    const name = `workflow-copilot/${kind}/${slot}`;
+    const done = await navigator.locks.request(name, { ifAvailable: true }, (lock) => lock && work().then(() => true));
+    if (done) return true;
+  }
+  return false;
+}
+
+/** A stream that reaches its deadline has not failed: it is opened again, in case its connection has died. */
+export const isDeadline = (error: unknown) => ConnectError.from(error).code === Code.DeadlineExceeded;

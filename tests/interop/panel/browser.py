@@ -1,0 +1,86 @@
+"""The chat panel in real Chromium, with the parts of it that tests look at."""
+
+import contextlib
+import shutil
+
+from playwright.async_api import async_playwright, expect
+
+from scripts.panel import EXAMPLES
+from tests.support.programs import require
+
+PATIENCE_MS = 60_000  # A bound for each condition, not a measurement.
+WIDE, NARROW = {"width": 1180, "height": 860}, {"width": 380, "height": 700}
+AXE = EXAMPLES / "panel/node_modules/axe-core/axe.min.js"
+expect.set_options(timeout=PATIENCE_MS)
+
+
+class Tab:
+    def __init__(self, page):
+        self.page = page
+        self.main, self.lists = page.get_by_role("main"), page.get_by_role("navigation", name="Workflows and incidents")
+        self.box = page.get_by_role("textbox", name="Message", exact=True)
+        self.log = page.get_by_role("log")
+        self.sent, self.replies = page.locator(".bubble > p"), page.locator(".reply")
+        self.proposal = page.locator(".proposal").last
+        self.alert, self.banner = page.get_by_role("alert"), page.get_by_role("banner").get_by_role("status")
+
+    def button(self, name):
+        return self.page.get_by_role("button", name=name, exact=True)
+
+    def region(self, name):
+        return self.page.get_by_role("region", name=name, exact=True)
+
+    async def open(self, title, under="Workflows"):
+        await self.region(under).get_by_role("link", name=title).click()
+
+    async def view(self, name):
+        await self.page.get_by_role("navigation", name="Views").get_by_role("link", name=name).click()
+
+    async def settled(self):
+        await expect(self.log).to_have_attribute("aria-busy", "false")
+
+    async def say(self, text):
+        await self.settled()
+        await self.box.fill(text)
+        await self.box.press("Enter")
+
+    async def another_tab(self):
+        """At the same address, in the same browser, so that the two share its connections and its storage."""
+        return await _tab(self.page.context, self.page.url)
+
+    async def accessibility_faults(self):
+        """What axe finds with all its default rules."""
+        await self.page.evaluate(AXE.read_text())
+        found = await self.page.evaluate("axe.run({resultTypes: ['violations']}).then(({violations}) => violations)")
+        return [(fault["id"], node["html"][:200]) for fault in found for node in fault["nodes"]]
+
+
+async def _tab(context, url):
+    page = await context.new_page()
+    await page.goto(url)
+    return Tab(page)
+
+
+@contextlib.asynccontextmanager
+async def chromium():
+    """Yields `visit(url, actor="")`, which opens the page as another person.
+
+    Fails if a page's code throws, or asks for anything from another origin.
+    """
+    require("chromium")
+    async with async_playwright() as playwright:
+        flags = ["--disable-gpu", "--disable-quic"]
+        browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        faults = []
+
+        async def visit(url, actor=""):
+            origin = url.partition("/#")[0]
+            context = await browser.new_context(viewport=WIDE, extra_http_headers={"x-actor": actor} if actor else {})
+            context.set_default_timeout(PATIENCE_MS)
+            context.on("weberror", lambda fault: faults.append(fault.error))
+            context.on("request", lambda request: request.url.startswith(origin) or faults.append(request.url))
+            return await _tab(context, url)
+
+        yield visit
+        await browser.close()
+        assert faults == []
