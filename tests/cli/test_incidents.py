@@ -9,8 +9,10 @@ from tests.support.account import TEMPLATE, failing, reaching
 from tests.support.ledger import Ledger, swapped
 from tests.support.runs import ran, run_of
 from tests.support.terminal import piped
-from tests.support.turns import DONE, set_wait, stored
+from tests.support.turns import DONE, history, set_wait, stored
+from workflow_copilot.testing import Step
 from workflow_copilot.v1 import activity_pb2 as pb
+from workflow_copilot.v1.copilot_pb2 import CancelTurnRequest
 
 pytestmark = pytest.mark.slow
 
@@ -50,6 +52,20 @@ async def test_chat_meets_a_fix_that_paused_and_writes_a_file_that_does_not_exis
     result = await piped("chat", str(file), "--incident", incident.incident_id, "--server", account.service.address)
     assert result.code == 3 and "Paused after 3 failed attempts" in result.err
     assert file.read_text() == (await stored(account.service, account.workflow_id)).yaml
+
+
+async def test_chat_does_not_show_the_prompt_of_a_fix_that_was_cancelled_before_its_reply(account, model, tmp_path):
+    await account.set(draft_fixes=True)
+    model.play(Step(fault="stall"))
+    account.run(failing(TEMPLATE))
+    await account.sync()
+    incident, service = await reaching(account, pb.FIX_STATE_DRAFTING), account.service
+    turn_id = (await history(service, incident.chat_id)).latest_turn.turn_id
+    await service.copilot.CancelTurn(CancelTurnRequest(turn_id=turn_id))
+    (prompt,) = (await history(service, incident.chat_id)).messages
+    file = tmp_path / "new.yaml"
+    result = await piped("chat", str(file), "--incident", incident.incident_id, "--server", service.address)
+    assert file.exists() and prompt.content[:30] not in result.out + result.err
 
 
 async def test_wrong_data_is_listed_as_such_makes_no_case_and_can_be_accepted(service, tmp_path):
