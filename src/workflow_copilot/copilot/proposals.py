@@ -142,10 +142,8 @@ async def accept(
             await proposals.rebase(tx, proposal)
         if is_worse:
             if merged:
-                chat, change = (
-                    Chat(chat_id=shown.chat_id, workflow_id=shown.workflow_id),
-                    ChatChange.CHAT_CHANGE_PROPOSAL_MERGED,
-                )
+                chat = Chat(chat_id=shown.chat_id, workflow_id=shown.workflow_id)
+                change = ChatChange.CHAT_CHANGE_PROPOSAL_MERGED
                 await chats.log_change(tx, caller.org, chat, change, caller.author, shown.turn_id)
             return AcceptProposalResponse(proposal=proposal)
         note = f"Merged with version {proposal.base_version}" if proposal.base_version != shown.base_version else ""

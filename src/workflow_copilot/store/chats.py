@@ -112,10 +112,8 @@ async def update(
     tx: Tx, organization: str, chat: Chat, author: Author, *, auto_accept: bool | None, title: str | None = None
 ) -> None:
     """Set those of a locked chat's settings that are not None."""
-    auto_accept, title = (
-        chat.auto_accept if auto_accept is None else auto_accept,
-        chat.title if title is None else title,
-    )
+    auto_accept = chat.auto_accept if auto_accept is None else auto_accept
+    title = chat.title if title is None else title
     if (auto_accept, title) != (chat.auto_accept, chat.title):
         sql = "UPDATE chats SET auto_accept = $2, title = $3 WHERE id = $1"
         await tx.run(sql, chat.chat_id, auto_accept, title.encode())
