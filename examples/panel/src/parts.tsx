@@ -3,6 +3,7 @@
 import { type Timestamp, timestampDate } from "@bufbuild/protobuf/wkt";
 import { type Signal, useSignal } from "@preact/signals";
 import type { ComponentChildren } from "preact";
+import { useLayoutEffect, useRef } from "preact/hooks";
 import { type Diagnostic, Severity } from "../gen/workflow_copilot/v1/diagnostic_pb";
 import type { Live } from "./state/live";
 import { describe } from "./state/problems";
@@ -12,6 +13,13 @@ export type Tone = "plain" | "good" | "warn" | "bad" | "accent";
 export type Label = readonly [text: string, tone: Tone];
 
 export const plural = (count: number, noun: string) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+/** Spells out the characters that cannot be seen, or that can reverse or break a line. */
+export const visible = (text: string) =>
+  text.replace(
+    /(?![\t\n])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu,
+    (char) => `<U+${char.codePointAt(0)!.toString(16).toUpperCase().padStart(4, "0")}>`,
+  );
 
 export function Tag({ label }: { label?: Label | false }) {
   return label ? <span class={`tag ${label[1]}`}>{label[0]}</span> : null;
@@ -62,25 +70,50 @@ export function Time({ of }: { of?: Timestamp }) {
   return of ? <time dateTime={timestampDate(of).toISOString()}>{TIME.format(timestampDate(of))}</time> : null;
 }
 
+/** Draws its content only once it is unfolded, so that a long chat opens quickly. */
+export function Fold({ summary, children }: { summary: string; children: ComponentChildren }) {
+  const isOpen = useSignal(false);
+  return (
+    <details onToggle={(event) => (isOpen.value = event.currentTarget.open)}>
+      <summary class="quiet">{summary}</summary>
+      {isOpen.value && children}
+    </details>
+  );
+}
+
+const MORE_ITEMS = 200;
+
 /** A list that shows its first few items, and more on request. */
 export function List<T>(props: {
   items: T[];
   first?: number;
+  /** Says which items to show wherever they are in the list. */
+  always?: (item: T) => boolean;
   class?: string;
   children: (item: T) => ComponentChildren;
 }) {
-  const { items, first = 5 } = props;
+  const { items, first = 5, always } = props;
   const extra = useSignal(0);
-  const hidden = items.length - first - extra.value;
-  const more = Math.min(hidden, 200);
+  const shown = items.filter((item, index) => index < first + extra.value || always?.(item));
+  const hidden = items.length - shown.length;
+  const list = useRef<HTMLUListElement>(null);
+  // The keyboard goes on from the first new item, since the button has moved past them all, or has gone.
+  useLayoutEffect(() => {
+    const item = extra.value
+      ? list.current?.querySelectorAll<HTMLElement>(":scope > li")[first + extra.value - MORE_ITEMS]
+      : undefined;
+    const link = item?.querySelector("a");
+    if (item && !link) item.tabIndex = -1;
+    (link ?? item)?.focus();
+  }, [extra.value]);
   if (!items.length) return null;
   return (
-    <ul class={props.class ?? "items"}>
-      {items.slice(0, first + extra.value).map(props.children)}
+    <ul class={props.class ?? "items"} ref={list}>
+      {shown.map(props.children)}
       {hidden > 0 && (
-        <li>
-          <button type="button" class="link" onClick={() => (extra.value += more)}>
-            Show {more} more{more < hidden && ` of ${hidden}`}
+        <li key="more">
+          <button type="button" class="link" onClick={() => (extra.value += MORE_ITEMS)}>
+            {hidden > MORE_ITEMS ? `Show more (${hidden} left)` : `Show ${hidden} more`}
           </button>
         </li>
       )}
@@ -96,7 +129,7 @@ export function Diagnostics({ diagnostics }: { diagnostics: Diagnostic[] }) {
       {(one) => (
         <li>
           <Note kind={`${isError(one) ? "Error" : "Warning"}, line ${one.line}`} tone={isError(one) ? "bad" : "warn"}>
-            {one.message}
+            {visible(one.message)}
           </Note>
         </li>
       )}
@@ -111,7 +144,8 @@ const FIRST_LINES = 300;
 export function Diff({ text, name }: { text: string; name: string }) {
   const isWhole = useSignal(false);
   if (!text) return null;
-  const lines = text.replace(/\n$/, "").split("\n").slice(2); // The first two name the files.
+  const lines = text.split(/\r?\n/).slice(2, -1); // The first two name the files.
+  const shown = isWhole.value ? lines : lines.slice(0, FIRST_LINES);
   const count = (sign: string) => lines.filter((line) => line.startsWith(sign)).length;
   return (
     <figure>
@@ -125,17 +159,34 @@ export function Diff({ text, name }: { text: string; name: string }) {
       </figcaption>
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: The keyboard can only scroll what it can focus. */}
       <pre class="diff" tabIndex={0}>
-        {(isWhole.value ? lines : lines.slice(0, FIRST_LINES)).map((line) => (
-          <span class={LINES[line.charAt(0)]}>{line}</span>
+        {shown.map((line) => (
+          <span class={LINES[line.charAt(0)]}>{visible(line)}</span>
         ))}
+        {shown.length < lines.length && (
+          <span class="hunk">… and {plural(lines.length - shown.length, "more line")}</span>
+        )}
       </pre>
     </figure>
   );
 }
 
-/** A workflow's text, to edit or to read. A textarea turns CRLF into LF, which would change every line. */
+const withLf = (text: string) => text.replace(/\r\n?/g, "\n");
+
+/** A textarea turns every line end into LF. This puts back those of `before`, so that only what was edited changes. */
+function withLineEndsOf(before: string, edited: string): string {
+  if (!before.includes("\r")) return edited;
+  const [old, now] = [before.split(/(?<=\n|\r(?!\n))/), edited.split(/(?<=\n)/)];
+  const shared = Math.min(old.length, now.length);
+  let [head, tail] = [0, 0];
+  while (head < shared && withLf(old[head]!) === now[head]) head++;
+  while (head + tail < shared && withLf(old.at(-1 - tail)!) === now.at(-1 - tail)) tail++;
+  const lineEnd = (old[head]?.match(/\r?\n|\r/) ?? before.match(/\r?\n|\r/))![0];
+  const changed = now.slice(head, now.length - tail).map((line) => line.replace("\n", lineEnd));
+  return [...old.slice(0, head), ...changed, ...old.slice(old.length - tail)].join("");
+}
+
+/** A workflow's text, to edit or to read. */
 export function Yaml({ name, text, onInput }: { name: string; text: string; onInput?: (text: string) => void }) {
-  const lineEnd = text.includes("\r\n") ? "\r\n" : "\n";
   return (
     <textarea
       class="code"
@@ -143,8 +194,8 @@ export function Yaml({ name, text, onInput }: { name: string; text: string; onIn
       rows={12}
       spellcheck={false}
       readOnly={!onInput}
-      value={text.replaceAll("\r\n", "\n")}
-      onInput={(event) => onInput?.(event.currentTarget.value.replaceAll("\n", lineEnd))}
+      value={withLf(text)}
+      onInput={(event) => onInput?.(withLineEndsOf(text, event.currentTarget.value))}
     />
   );
 }

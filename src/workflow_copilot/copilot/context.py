@@ -198,7 +198,7 @@ class TurnContext:
             self.say(question.text)
         answer = TurnCompleted(response_type=ResponseType.RESPONSE_TYPE_QUESTION, options=question.options)
         if self.draft.is_edited:
-            self.say("Nothing is proposed yet: I have set this turn's edits aside until you answer.")
+            self.say("Nothing is proposed yet. This turn's edits are not kept, so I will start again from your answer.")
             answer.draft_yaml = self.draft.text
         await self._complete(answer)
 

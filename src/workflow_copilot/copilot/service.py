@@ -186,8 +186,8 @@ async def _snapshot(tx: Tx, row: TurnRow) -> Turn:
         create_time=timestamp(row.create_time),
     )
     snapshot.MergeFromString(row.outcome or b"")
-    if row.state not in ("paused", "completed") and not row.events_expired:
-        if checkpoint := await find_checkpoint(tx, row.id):
+    if row.state not in ("paused", "completed"):
+        if not row.events_expired and (checkpoint := await find_checkpoint(tx, row.id)):
             draft = checkpoint.draft
             snapshot.draft_yaml = draft.text if row.state == "running" else draft.edited_yaml or ""
         elif row.state == "failed":

@@ -1,8 +1,13 @@
-import { useMemo } from "preact/hooks";
+import { timestampMs } from "@bufbuild/protobuf/wkt";
+import { useSignal } from "@preact/signals";
+import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { HoldReason, type Proposal, ProposalState, Verification } from "../../gen/workflow_copilot/v1/proposal_pb";
-import { CopyButton, Diagnostics, Diff, type Label, List, Missing, Note, Tag, Time, Yaml } from "../parts";
+import type { Turn } from "../../gen/workflow_copilot/v1/turn_pb";
+import { CopyButton, Diagnostics, Diff, Fold, type Label, List, Note, Tag, Time, visible, Yaml } from "../parts";
 import { reasonOf } from "../state/api";
-import { type Conversation, previewOfMerge } from "../state/conversation";
+import type { Conversation } from "../state/conversation";
+import { previewOf } from "../state/merge";
+import { describe } from "../state/problems";
 import { harmsOf, Replay } from "./Replay";
 
 const DO_IT_AGAIN = "Make the same change again, on the workflow as it is now.";
@@ -19,10 +24,10 @@ const HOLDS: Record<Exclude<HoldReason, HoldReason.UNSPECIFIED>, string> = {
   [HoldReason.UNSAVED_CHANGES]: "It includes changes that were not saved.",
   [HoldReason.OLD_ERRORS]: "The workflow still has errors.",
   [HoldReason.GUESSED_REPAIR]: "One of its repairs is a guess.",
-  [HoldReason.RISK]: "It would send a secret somewhere new.",
-  [HoldReason.STALE_BASE]: "The workflow changed while it was made.",
+  [HoldReason.RISK]: "It would send a secret somewhere new, or unencrypted.",
+  [HoldReason.STALE_BASE]: "The workflow or its cases changed while it was made.",
   [HoldReason.TEST_FAILED]: "A test run failed.",
-  [HoldReason.BREAKS_PAST_RUNS]: "It would break what worked before.",
+  [HoldReason.BREAKS_PAST_RUNS]: "It would break a past run, or a case would not pass.",
   [HoldReason.TOO_MANY_VERSIONS]: "Your organization has as many versions as it may keep.",
   [HoldReason.DOES_LESS]: "A good run would now skip a write, or hide a failure.",
   [HoldReason.REPLAY_STOPPED]: "Its replay stopped early.",
@@ -35,17 +40,33 @@ const HOLDS: Record<Exclude<HoldReason, HoldReason.UNSPECIFIED>, string> = {
 };
 
 /** Shows what Accept would store. If the workflow has changed since, that is the merged text, with its own replay. */
-export function ProposalCard({ chat, stored }: { chat: Conversation; stored: Proposal }) {
+export function ProposalCard({ chat, stored, turn }: { chat: Conversation; stored: Proposal; turn: Turn }) {
   const isPending = stored.state === ProposalState.PENDING;
   const { isOutdated, version } = chat.live.value!;
   const needsMerge = isPending && Boolean(isOutdated);
-  const merge = useMemo(() => (needsMerge ? previewOfMerge(stored) : undefined), [needsMerge, version]);
-  const clashes = Boolean(merge?.error) && ["MERGE_CONFLICT", "STALE_CASES"].includes(reasonOf(merge?.error));
-  const proposal = merge?.value ?? stored;
+  const replays = useSignal(0);
+  const preview = useMemo(
+    () => (needsMerge || (isPending && replays.value) ? previewOf(stored) : undefined),
+    [needsMerge, isPending, version, replays.value],
+  );
+  const clashes = needsMerge && Boolean(preview?.error) && reasonOf(preview?.error) === "MERGE_CONFLICT";
+  const proposal = preview?.value ?? stored;
   const harms = harmsOf(proposal);
+  // A preview always has hold reasons, even where nothing would have been accepted without a person.
+  const holds = isPending && stored.holdReasons.length ? proposal.holdReasons : [];
   const isUnderWay = chat.target.value.as !== "message";
-  const isCurrent = isPending || stored.turnId === chat.latest.value?.turnId;
 
+  // The card changes its height once it is decided, so the answer to a click is kept in sight.
+  const end = useRef<HTMLDivElement>(null);
+  const wasClicked = useRef(false);
+  useLayoutEffect(() => {
+    if (wasClicked.current && stored.state !== ProposalState.SUPERSEDED)
+      end.current!.scrollIntoView({ block: "nearest" });
+    wasClicked.current = false;
+  }, [isPending]);
+
+  const changed =
+    stored.baseVersion === version ? "The saved cases have changed" : `The workflow is now at version ${version}`;
   return (
     <div class={`card proposal stack ${harms.length && isPending ? "harmful" : ""}`}>
       <h3 class="row">
@@ -54,32 +75,52 @@ export function ProposalCard({ chat, stored }: { chat: Conversation; stored: Pro
           <Tag label={[harm, "bad"]} />
         ))}
       </h3>
-      {isCurrent ? (
+      {isPending || turn.turnId === chat.latest.value?.turnId ? (
         <Content proposal={proposal} />
       ) : (
-        <details>
-          <summary>What it changed, and its proof</summary>
+        <Fold summary="The change, and its proof">
           <Content proposal={proposal} />
-        </details>
+        </Fold>
       )}
-      {isPending && proposal.holdReasons.length > 0 && (
+      {isPending && !preview?.error && (
+        <small role="status">
+          {preview && !preview.value ? "Replaying it…" : "Runs and cases that came after this check are not in it."}{" "}
+          <button type="button" class="link" onClick={() => replays.value++}>
+            Check it again
+          </button>
+        </small>
+      )}
+      {holds.length > 0 && (
         <Note kind="Held for a person" tone="plain">
-          {proposal.holdReasons.map((reason) => HOLDS[reason as keyof typeof HOLDS] ?? "").join(" ")}
+          {holds.map((reason) => HOLDS[reason as keyof typeof HOLDS]).join(" ")}
         </Note>
       )}
-      {clashes && (
+      {needsMerge && (
         <Note kind="Out of date">
-          The workflow is now at version {version}, and its changes clash with these. So this cannot be accepted.
+          {changed}
+          {preview?.value
+            ? ". This shows the proposal merged with that, as it would be stored."
+            : clashes
+              ? ", and those changes clash with these. So this cannot be accepted."
+              : ". This still shows the proposal as it was made, before any merge."}
         </Note>
       )}
-      {merge?.value && (
-        <Note kind="Merged">The workflow has changed since. This shows the proposal on top of version {version}.</Note>
+      {Boolean(preview?.error) && !clashes && (
+        <div class="note bad row">
+          <p>It could not be checked again. {describe(preview?.error)}</p>
+          <button type="button" onClick={() => replays.value++}>
+            Look again
+          </button>
+        </div>
       )}
-      {merge && !clashes && <Missing live={merge} />}
-      <div id={stored.proposalId} tabIndex={-1}>
+      <div id={stored.proposalId} tabIndex={-1} ref={end}>
         {isPending ? (
-          <fieldset class="row" disabled={chat.action.busy.value || Boolean(chat.outbox.sending.value) || isUnderWay}>
-            {clashes ? (
+          <fieldset
+            class="row"
+            disabled={chat.action.busy.value || Boolean(chat.outbox.sending.value) || isUnderWay}
+            onClickCapture={() => (wasClicked.current = true)}
+          >
+            {needsMerge && preview?.error ? (
               <button type="button" class="primary" onClick={() => chat.send(DO_IT_AGAIN)}>
                 Make it again on version {version}
               </button>
@@ -87,8 +128,8 @@ export function ProposalCard({ chat, stored }: { chat: Conversation; stored: Pro
               <button
                 type="button"
                 class={harms.length ? "danger" : "primary"}
-                disabled={merge && !merge.value}
-                onClick={() => chat.accept(stored, needsMerge)}
+                disabled={preview && !preview.value && !preview.error}
+                onClick={() => (needsMerge ? chat.mergeAndAccept(proposal) : chat.accept(stored))}
               >
                 {needsMerge ? "Merge and accept" : "Accept"}
                 {harms.length > 0 && " anyway"}
@@ -100,7 +141,7 @@ export function ProposalCard({ chat, stored }: { chat: Conversation; stored: Pro
             {isUnderWay && <small>You can decide once the turn below has ended.</small>}
           </fieldset>
         ) : (
-          <Decision proposal={stored} />
+          <Decision proposal={stored} turn={turn} />
         )}
       </div>
     </div>
@@ -108,28 +149,38 @@ export function ProposalCard({ chat, stored }: { chat: Conversation; stored: Pro
 }
 
 /** It takes the place of the buttons, which is where the user is looking. */
-function Decision({ proposal: { state, acceptedVersion, decideActor, decideTime } }: { proposal: Proposal }) {
+function Decision({ proposal, turn }: { proposal: Proposal; turn: Turn }) {
+  const { state, acceptedVersion, decideActor, decideTime } = proposal;
   if (state === ProposalState.SUPERSEDED) return <small>A later turn replaced or withdrew it.</small>;
   const isAccepted = state === ProposalState.ACCEPTED;
+  // Only auto-accept decides before the turn has ended. The actor is then whoever sent the message.
+  const isAutomatic = decideTime && turn.endTime && timestampMs(decideTime) <= timestampMs(turn.endTime);
+  const who = isAutomatic ? "auto-accept" : decideActor;
   return (
     <Note tone={isAccepted ? "good" : "plain"}>
       {isAccepted ? `Accepted as version ${acceptedVersion}` : "Rejected"}
-      {decideActor && ` by ${decideActor}`}, <Time of={decideTime} />.
-      {isAccepted && " Accepting does not publish it to Skyvern."}
+      {who && ` by ${who}`}, <Time of={decideTime} />.{isAccepted && " Accepting does not publish it to Skyvern."}
     </Note>
   );
 }
 
 function Content({ proposal }: { proposal: Proposal }) {
   const { saving, partialTest } = proposal;
+  const tested =
+    proposal.verification === Verification.TEST_FAILED ? "Failed its test" : "An earlier draft failed a test";
   const warnings = [
     ...proposal.risks.map(({ message }) => ["Risk", message, "bad"] as const),
-    ["Failed its test", proposal.testFailure, "bad"] as const,
+    [tested, proposal.testFailure, "bad"] as const,
     ["Not proven", saving?.whyUnproven, "warn"] as const,
     ...(saving?.whyUnsafe ?? []).map((sentence) => ["Unsafe fallback", sentence, "warn"] as const),
     ...proposal.repairs.filter(({ guessed }) => guessed).map(({ message }) => ["Guessed", message, "warn"] as const),
     ["Scripts", proposal.droppedScripts?.message, "warn"] as const,
-    ["Shortened", proposal.truncated && "This proposal is too large to show whole.", "warn"] as const,
+    [
+      "Shortened",
+      proposal.truncated &&
+        "It is too large, so parts of its lists or its diff are left out. The whole workflow is below.",
+      "warn",
+    ] as const,
   ];
   return (
     <div class="stack">
@@ -139,7 +190,7 @@ function Content({ proposal }: { proposal: Proposal }) {
         {([kind, text, tone]) => (
           <li>
             <Note kind={kind} tone={tone}>
-              {text}
+              {visible(text as string)}
             </Note>
           </li>
         )}
@@ -161,7 +212,7 @@ function Content({ proposal }: { proposal: Proposal }) {
               <li>
                 <Tag label={["held back", "warn"]} /> {blockLabel}
                 {samples.map((sample) => (
-                  <small>{sample}</small>
+                  <small>{visible(sample)}</small>
                 ))}
               </li>
             )}
@@ -171,20 +222,19 @@ function Content({ proposal }: { proposal: Proposal }) {
       {proposal.replay ? (
         <Replay report={proposal.replay} />
       ) : (
-        <small>It was checked, but not replayed: the workflow has no stored runs or cases.</small>
+        <small>It was checked, but not replayed: the workflow had no stored runs or cases.</small>
       )}
       {saving?.message && (
         <Note kind="Saving" tone="plain">
           {saving.message}
         </Note>
       )}
-      <details>
-        <summary class="quiet">The whole workflow</summary>
+      <Fold summary="The whole workflow">
         <Yaml name="Proposed workflow" text={proposal.workflowYaml} />
         <div class="row">
           <CopyButton text={proposal.workflowYaml} />
         </div>
-      </details>
+      </Fold>
     </div>
   );
 }

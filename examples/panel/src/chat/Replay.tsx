@@ -9,7 +9,7 @@ import {
   ReplayVerdict,
   type RunReplay,
 } from "../../gen/workflow_copilot/v1/replay_pb";
-import { type Label, List, plural, Tag } from "../parts";
+import { type Label, List, plural, Tag, visible } from "../parts";
 
 const VERDICTS: Partial<Record<ReplayVerdict, Label>> = {
   [ReplayVerdict.SAME]: ["same", "plain"],
@@ -37,39 +37,31 @@ const isNewlyFailing = ({ verdict, passedBefore, added, siteChanged }: CaseResul
 /** The harm that a proposal would do, in a few words for each kind. What its base does too is not its harm. */
 export function harmsOf({ replay, risks, testFailure }: Proposal): string[] {
   const runs = replay?.runs.filter((run) => !run.alreadyBroken) ?? [];
-  const counted = (words: string, found: unknown[], noun: string) =>
-    found.length && `${words} ${plural(found.length, noun)}`;
+  const cases = replay?.cases.filter(isNewlyFailing) ?? [];
+  const counted: [words: string, found: unknown[], noun: string][] = [
+    ["Breaks", runs.filter((run) => run.verdict === ReplayVerdict.BROKEN), "run"],
+    ["Breaks", cases.filter((one) => !one.added && !one.isRule), "case"],
+    ["Fails", cases.filter((one) => one.added), "new case"],
+    ["Switches off", cases.filter((one) => !one.added && one.isRule), "rule"],
+    ["Does less in", runs.filter((run) => run.doesLess), "run"],
+    ["Differs in", runs.filter((run) => run.pages?.differs), "run"],
+  ];
   return [
-    counted(
-      "Breaks",
-      runs.filter((run) => run.verdict === ReplayVerdict.BROKEN),
-      "run",
-    ),
-    counted("Breaks", replay?.cases.filter(isNewlyFailing) ?? [], "case"),
-    counted(
-      "Does less in",
-      runs.filter((run) => run.doesLess),
-      "run",
-    ),
-    counted(
-      "Differs in",
-      runs.filter((run) => run.pages?.differs),
-      "run",
-    ),
-    risks.length && "Risks a secret",
-    testFailure && "Failed its test",
-  ].filter((harm) => typeof harm === "string" && harm) as string[];
+    ...counted.map(([words, found, noun]) => (found.length ? `${words} ${plural(found.length, noun)}` : "")),
+    risks.length ? "Risks a secret" : "",
+    testFailure && "Failed a test",
+  ].filter(Boolean);
 }
 
 export function Replay({ report }: { report: ReplayReport }) {
   const runs = [...report.runs, ...report.excludedRuns].filter((run) => isTelling(run, report));
   const cases = report.cases.filter((result) => result.verdict !== CaseVerdict.PASSED);
   // Runs with one outcome are listed once.
-  const outcomes = [...Map.groupBy(runs, (run) => `${verdictOf(run)} ${sentencesOf(run)}`).values()];
+  const outcomes = [...Map.groupBy(runs, (run) => `${verdictOf(run)} ${!run.pages} ${sentencesOf(run)}`).values()];
   const harms = runs.some((run) => verdictOf(run)?.[1] === "bad") || cases.some(isNewlyFailing);
   const summary = (
     <>
-      <strong>Replay:</strong> {report.summary}
+      <strong>Replay:</strong> {visible(report.summary)}
     </>
   );
   if (!runs.length && !cases.length) return <p class="note plain">{summary}</p>;
@@ -80,10 +72,14 @@ export function Replay({ report }: { report: ReplayReport }) {
         {(result) => (
           <li>
             <Tag label={[CaseVerdict[result.verdict]!.toLowerCase(), isNewlyFailing(result) ? "bad" : "warn"]} />{" "}
-            {result.isRule ? "Rule" : "Case"}: {result.name}
+            {result.isRule ? "Rule" : "Case"}: {visible(result.name) || "the cases cannot be read"}
             {result.reasons.map((sentence) => (
-              <small>{sentence}</small>
+              <small>{visible(sentence)}</small>
             ))}
+            {result.siteChanged && <small>{EXCLUSIONS[ExclusionReason.SITE_CHANGED]}</small>}
+            {!result.siteChanged && !isNewlyFailing(result) && (
+              <small>It does not pass without the proposal either.</small>
+            )}
           </li>
         )}
       </List>
@@ -97,7 +93,7 @@ export function Replay({ report }: { report: ReplayReport }) {
 /** The summary's count is enough for runs that are simply the same, and for those without pages beside those with. */
 function isTelling(run: RunReplay, report: ReplayReport): boolean {
   if (run.pages) return true;
-  if (run.verdict === ReplayVerdict.SAME) return run.wrongData || run.fellBack;
+  if (run.verdict === ReplayVerdict.SAME) return run.wrongData || run.fellBack || !run.completed;
   return !(report.pageRunCount && run.verdict === ReplayVerdict.UNKNOWN && run.needsPages);
 }
 
@@ -107,6 +103,7 @@ function sentencesOf(run: RunReplay): string[] {
     run.difference,
     run.reason,
     isSame && run.wrongData && "Its data would still be wrong.",
+    isSame && !run.completed && "It would still fail.",
     isSame && run.fellBack && "It would still need its fallback.",
     run.alreadyBroken && "The workflow does this already, without the proposal.",
     run.pages && EXCLUSIONS[run.pages.exclusionReason],
@@ -115,16 +112,16 @@ function sentencesOf(run: RunReplay): string[] {
 }
 
 function Outcome({ runs }: { runs: RunReplay[] }) {
-  const run = runs[0]!;
+  const run = runs.find((one) => one.pages?.elements.length) ?? runs[0]!;
   const line = run.pages?.line || run.line;
-  const elements = runs.find((one) => one.pages?.elements.length)?.pages?.elements ?? [];
+  const elements = run.pages?.elements ?? [];
   return (
     <li>
       <Tag label={verdictOf(run)} /> {runs.length > 1 ? `${plural(runs.length, "run")}, such as` : "Run"} {run.runId}
       {run.pages && ", on recorded pages"}
       {line > 0 && run.verdict !== ReplayVerdict.SAME && `, at line ${line}`}
       {sentencesOf(run).map((sentence) => (
-        <small>{sentence}</small>
+        <small>{visible(sentence)}</small>
       ))}
       {elements.length > 0 && <ol class="elements">{elements.map(Found)}</ol>}
     </li>
@@ -134,10 +131,10 @@ function Outcome({ runs }: { runs: RunReplay[] }) {
 function Found({ line, blockLabel, action, element, recordedElement }: FoundElement) {
   return (
     <li>
-      {line ? `Line ${line}` : blockLabel}: {action} found <code>{element}</code>
+      {line ? `Line ${line}` : blockLabel}: {action} found <code>{visible(element)}</code>
       {recordedElement && (
         <>
-          , but the run used <code>{recordedElement}</code>
+          , but the run used <code>{visible(recordedElement)}</code>
         </>
       )}
     </li>

@@ -1,8 +1,8 @@
 import { timestampMs } from "@bufbuild/protobuf/wkt";
 import type { ComponentChildren } from "preact";
 import { type ChatMessage, Sender, SteeringState } from "../../gen/workflow_copilot/v1/copilot_pb";
-import { type Turn, TurnState, UserAction } from "../../gen/workflow_copilot/v1/turn_pb";
-import { Diagnostics, Diff, Note } from "../parts";
+import { PauseReason, type Turn, TurnState, UserAction } from "../../gen/workflow_copilot/v1/turn_pb";
+import { Diagnostics, Diff, Note, plural, visible } from "../parts";
 import type { Conversation, Exchange } from "../state/conversation";
 import type { Step } from "../state/turn";
 import { ProposalCard } from "./ProposalCard";
@@ -18,32 +18,31 @@ export function TurnCard({ chat, exchange }: Props) {
   const isUnderWay = turn.state === TurnState.RUNNING || turn.state === TurnState.PAUSED;
   const sent = messages.filter(({ sender }) => sender === Sender.USER);
   const unread = sent.filter(
-    (one) => one.steering === SteeringState.WAITING && !activity.steered.includes(one.messageId),
+    ({ steering, messageId }) =>
+      steering === SteeringState.WAITING && !chat.exchanges.value.some((any) => any.activity.steps.has(messageId)),
   );
-  // The stored reply replaces the text that was streamed.
-  const reply = isUnderWay ? undefined : messages.findLast(({ sender }) => sender === Sender.ASSISTANT);
+  const reply = isUnderWay ? "" : correctedReply(exchange);
   const entries = [
+    // A steering message stands where the turn read it, so that what follows it is the answer.
     ...sent
       .filter((message) => !unread.includes(message))
       .map((message) => ({
-        time: timestampMs(message.createTime!),
+        time: activity.steps.get(message.messageId)?.time ?? timestampMs(message.createTime!),
         view: <Sent key={message.messageId} message={message} />,
       })),
     ...[...activity.steps]
       .filter(([, step]) => !(reply && step.kind === "text"))
-      .map(([key, step]) => ({ time: step.time, view: <Done key={key} step={step} isUnderWay={isUnderWay} /> })),
+      .map(([key, step]) => ({
+        time: step.time,
+        view: <Done key={key} step={step} isUnderWay={isUnderWay} />,
+      })),
   ];
   return (
     <article class="stack">
+      {activity.truncated && <small>This turn's first steps are no longer kept.</small>}
       {entries.sort((a, b) => a.time - b.time).map((entry) => entry.view)}
-      {reply?.content && <p class="reply">{reply.content}</p>}
-      {isUnderWay && activity.draft && (
-        <section class="card stack" aria-label="Draft">
-          {activity.draft.diffOmitted && <p>The draft's changes are too many to show yet.</p>}
-          <Diff name="Draft" text={activity.draft.unifiedDiff} />
-        </section>
-      )}
-      {proposal && <ProposalCard chat={chat} stored={proposal} />}
+      {reply && <p class="reply">{reply}</p>}
+      {proposal && <ProposalCard chat={chat} stored={proposal} turn={turn} />}
       {unread.map((message) => (
         <Sent
           key={message.messageId}
@@ -54,6 +53,13 @@ export function TurnCard({ chat, exchange }: Props) {
       <Standing chat={chat} exchange={exchange} />
     </article>
   );
+}
+
+/** The stored reply, if it is not what was streamed. Then it takes that text's place. */
+function correctedReply({ messages, activity }: Exchange): string {
+  const stored = messages.findLast(({ sender }) => sender === Sender.ASSISTANT)?.content ?? "";
+  const streamed = [...activity.steps.values()].map(({ kind, text }) => (kind === "text" ? text.trim() : ""));
+  return stored === streamed.filter(Boolean).join("\n\n") ? "" : stored;
 }
 
 const UNREAD: Partial<Record<TurnState, string>> = {
@@ -91,7 +97,9 @@ function Sent({ message, note = "" }: { message: ChatMessage; note?: string }) {
 const MARKS = { begun: ["…", "Under way"], done: ["✓", "Done"], failed: ["✕", "Failed"], cut: ["–", "Not finished"] };
 
 function Done({ step: { kind, text }, isUnderWay }: { step: Step; isUnderWay: boolean }) {
-  if (kind === "text") return <p class="reply">{text}</p>;
+  if (kind === "steered") return null;
+  if (kind === "draft") return isUnderWay ? <Draft diff={text} /> : null;
+  if (kind === "text") return text.trim() ? <p class="reply">{text.trim()}</p> : null;
   if (kind === "notice") return <Note>{text}</Note>;
   const state = kind === "begun" && !isUnderWay ? "cut" : kind;
   const [mark, meaning] = MARKS[state];
@@ -100,8 +108,16 @@ function Done({ step: { kind, text }, isUnderWay }: { step: Step; isUnderWay: bo
       <span role="img" aria-label={meaning}>
         {mark}
       </span>
-      {text}
+      {visible(text)}
     </p>
+  );
+}
+
+function Draft({ diff }: { diff: string }) {
+  return (
+    <section class="card" aria-label="Draft">
+      {diff ? <Diff name="Draft" text={diff} /> : <p>The draft has too many changes to show until it is proposed.</p>}
+    </section>
   );
 }
 
@@ -136,7 +152,7 @@ function Standing({ chat, exchange: { turn, activity, messages } }: Props) {
         <fieldset class="row" aria-label="Options" disabled={isBusy}>
           {options.map((option) => (
             <button type="button" onClick={() => chat.send(option)}>
-              {option}
+              {visible(option)}
             </button>
           ))}
         </fieldset>
@@ -153,12 +169,16 @@ const ANSWERS = [
 
 /** Guidance is typed in the message box, which also holds a correction of the draft. */
 function Pause({ chat, turn, isBusy }: { chat: Conversation; turn: Turn; isBusy: boolean }) {
-  const { lastError, diagnostics, actions, draftYaml: yaml } = turn.userActionRequired!;
+  const { reason, retryCount, lastError, diagnostics, actions, draftYaml: yaml } = turn.userActionRequired!;
   const correct = () => chat.outbox.edit({ correction: { yaml, turnId: turn.turnId, sequence: turn.lastSequence } });
   return (
     <section class="card warn stack" aria-label="Paused">
       <h3>Paused, and waiting for you</h3>
-      <p>{lastError}</p>
+      <p>
+        {reason === PauseReason.FAILED_ATTEMPTS
+          ? `It failed ${plural(retryCount, "time")} in a row. The last error: ${visible(lastError)}`
+          : `${lastError}, which is its limit. If it goes on, it gets as much again.`}
+      </p>
       <Diagnostics diagnostics={diagnostics} />
       <p>Tell it below what to do instead, or choose:</p>
       <fieldset class="row" disabled={isBusy}>

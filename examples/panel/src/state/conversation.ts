@@ -6,8 +6,9 @@ import type { Event } from "../../gen/workflow_copilot/v1/event_pb";
 import { type Proposal, ProposalState } from "../../gen/workflow_copilot/v1/proposal_pb";
 import { type Turn, TurnState, type UserAction } from "../../gen/workflow_copilot/v1/turn_pb";
 import { Action } from "./action";
-import { copilot, firstEvent, pagesOf, reasonOf, SLOW_TIMEOUT_MS, workflows } from "./api";
-import { events, Live, OF_WORKFLOWS } from "./live";
+import { copilot, firstEvent, pagesOf, reasonOf, workflows } from "./api";
+import { Live, OF_WORKFLOWS } from "./live";
+import { acceptMerged } from "./merge";
 import { Outbox, type Place, type Target } from "./outbox";
 import { follow, isDeadline } from "./streams";
 import { type Activity, apply, restore } from "./turn";
@@ -104,8 +105,12 @@ export class Conversation {
     this.action.run(({ signal }) => firstEvent((signal) => copilot.resumeTurn(request, { signal }), signal));
   }
 
-  accept({ proposalId }: Proposal, merge: boolean) {
-    this.action.run((call) => copilot.acceptProposal({ proposalId, merge }, call));
+  accept({ proposalId }: Proposal) {
+    this.action.run((call) => copilot.acceptProposal({ proposalId }, call));
+  }
+
+  mergeAndAccept(preview: Proposal) {
+    this.action.run((call) => acceptMerged(preview, call));
   }
 
   reject({ proposalId }: Proposal) {
@@ -173,7 +178,7 @@ export class Conversation {
 
 async function readTurn(turnId: string, call: Call) {
   const { turn, steps } = await copilot.getTurn({ turnId, includeSteps: true }, call);
-  return { turn: turn!, activity: restore(turn!, steps?.events ?? []) };
+  return { turn: turn!, activity: restore(turn!, steps!) };
 }
 
 /** Reuses what can no longer change: a turn that was completed or cancelled, and a proposal that was decided. */
@@ -197,13 +202,4 @@ async function readExchange(
 async function hasOldCases({ workflowId, casesChange }: Proposal, call: Call): Promise<boolean> {
   if (!casesChange) return false;
   return ((await workflows.getCases({ workflowId }, call)).cases?.revision ?? 0) !== casesChange.baseRevision;
-}
-
-/** An outdated proposal as a merge would accept it now. Its error is MERGE_CONFLICT if the changes clash. */
-export function previewOfMerge({ proposalId, workflowId }: Proposal): Live<Proposal> {
-  const request = { proposalId, merge: true, validateOnly: true };
-  return new Live(
-    async (call) => (await copilot.acceptProposal(request, { ...call, timeoutMs: SLOW_TIMEOUT_MS })).proposal!,
-    events(["workflowChanged"], workflowId),
-  );
 }

@@ -1,10 +1,11 @@
 // What a turn did, worked out from its events. Live events and stored steps go through the same code.
 
 import { timestampMs } from "@bufbuild/protobuf/wkt";
-import type { DraftChanged, Turn, TurnEvent } from "../../gen/workflow_copilot/v1/turn_pb";
+import type { Turn, TurnEvent, TurnSteps } from "../../gen/workflow_copilot/v1/turn_pb";
 
 export interface Step {
-  kind: "text" | "notice" | "begun" | "done" | "failed";
+  kind: "text" | "notice" | "begun" | "done" | "failed" | "draft" | "steered";
+  /** For "draft", its diff, which is empty if it is too large. */
   text: string;
   time: number;
 }
@@ -12,16 +13,14 @@ export interface Step {
 export interface Activity {
   turnId: string;
   lastSequence: number;
-  /** In the order in which they began. */
+  /** In the order in which they began. The key of a steering message is its id. */
   steps: Map<string, Step>;
-  /** The ids of the steering messages that the turn has read. */
-  steered: string[];
+  truncated: boolean;
   progress?: string;
-  draft?: DraftChanged;
 }
 
-export function restore({ turnId, lastSequence }: Turn, events: TurnEvent[]): Activity {
-  const activity: Activity = { turnId, lastSequence, steps: new Map(), steered: [] };
+export function restore({ turnId, lastSequence }: Turn, { events, truncated }: TurnSteps): Activity {
+  const activity: Activity = { turnId, lastSequence, steps: new Map(), truncated };
   for (const event of events) record(activity, event);
   return activity;
 }
@@ -37,13 +36,11 @@ function record(activity: Activity, { event, sequence, createTime }: TurnEvent) 
   const { steps } = activity;
   const put = (key: string, kind: Step["kind"], text: string) =>
     steps.set(key, { kind, text, time: steps.get(key)?.time ?? timestampMs(createTime!) });
+  activity.progress = event.case === "progress" ? event.value.message : undefined;
 
   switch (event.case) {
     case "started":
       for (const { message } of event.value.runWarnings) put(message, "notice", message);
-      break;
-    case "progress":
-      activity.progress = event.value.message;
       break;
     case "textDelta": {
       const key = `text ${event.value.segment}`;
@@ -65,14 +62,13 @@ function record(activity: Activity, { event, sequence, createTime }: TurnEvent) 
       put(`${sequence}`, "done", event.value.message);
       break;
     case "steered":
-      activity.steered = [...activity.steered, event.value.messageId];
+      put(event.value.messageId, "steered", event.value.message);
       break;
-    case "draftChanged":
-      activity.draft = event.value;
+    case "draftChanged": {
+      const { unifiedDiff, diffOmitted } = event.value;
+      steps.delete("draft");
+      if (unifiedDiff || diffOmitted) put("draft", "draft", unifiedDiff);
       break;
-    case "userActionRequired":
-    case "error":
-      activity.progress = undefined;
-      break;
+    }
   }
 }
