@@ -6,11 +6,17 @@ import shutil
 from playwright.async_api import async_playwright, expect
 
 from scripts.panel import EXAMPLES
+from tests.support.calls import eventually
 from tests.support.programs import require
 
 PATIENCE_MS = 60_000  # A bound for each condition, not a measurement.
 WIDE, NARROW = {"width": 1180, "height": 860}, {"width": 380, "height": 700}
 AXE = EXAMPLES / "panel/node_modules/axe-core/axe.min.js"
+COUNT_FILES = """() => new Promise((resolve) => {
+    indexedDB.open("workflow-copilot").onsuccess = ({target: {result: database}}) => {
+        database.transaction("files").objectStore("files").count().onsuccess = ({target}) => resolve(target.result);
+    };
+})"""
 expect.set_options(timeout=PATIENCE_MS)
 
 
@@ -43,6 +49,20 @@ class Tab:
         await self.settled()
         await self.box.fill(text)
         await self.box.press("Enter")
+
+    async def attach(self, name, content):
+        """Returns once the browser has stored the file."""
+        before = await self.page.evaluate(COUNT_FILES)
+        async with self.page.expect_file_chooser() as chooser:
+            await self.button("Attach").click()
+        await (await chooser.value).set_files({"name": name, "mimeType": "application/vnd.ms-excel", "buffer": content})
+        await eventually(lambda: self.page.evaluate(f"({COUNT_FILES})().then((count) => count > {before})"))
+
+    async def keeps_nothing(self):
+        """Whether the browser's storage is empty."""
+        return await self.page.evaluate(
+            f"({COUNT_FILES})().then((n) => !(n + sessionStorage.length + localStorage.length))"
+        )
 
     async def another_tab(self):
         """At the same address, in the same browser, so that the two share its connections and its storage."""

@@ -50,7 +50,7 @@ export function Chat({ workflowId, chatId, incidentId, onStarted, suggestions = 
           {exchanges.map((exchange) => (
             <TurnCard key={exchange.turn.turnId} chat={chat} exchange={exchange} />
           ))}
-          {!isStored && <OnItsWay outbox={outbox} />}
+          {(!isStored || outbox.isSlow.value) && <OnItsWay outbox={outbox} />}
         </div>
       </div>
       <Composer chat={chat} suggestions={suggestions} />

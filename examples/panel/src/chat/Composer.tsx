@@ -1,3 +1,4 @@
+import { useSignal } from "@preact/signals";
 import { useEffect, useRef } from "preact/hooks";
 import { CopyButton, Note, Problem, ProblemOf, Yaml } from "../parts";
 import type { Conversation } from "../state/conversation";
@@ -28,7 +29,7 @@ export function Composer({ chat, suggestions }: { chat: Conversation; suggestion
   const isBusy = Boolean(outbox.sending.value) || chat.action.busy.value;
   const corrects =
     target.as === "guidance" && correction?.turnId === target.turnId && correction?.sequence === target.sequence;
-  const obstacle = obstacleTo(outbox, target, corrects);
+  const obstacle = live.value ? obstacleTo(outbox, target, corrects) : "";
   const canSend = Boolean(live.value && !isBusy && !obstacle && (text.trim() || corrects));
   const commands = Object.entries(COMMANDS).filter(([name]) => isIdle && text && name.startsWith(text));
 
@@ -44,19 +45,33 @@ export function Composer({ chat, suggestions }: { chat: Conversation; suggestion
   }, [isActing]);
 
   function sendCommand(name: string) {
-    outbox.edit({ text: "" });
-    chat.send(name);
+    outbox.edit({ text: name });
+    chat.send();
+  }
+
+  const tooLarge = useSignal("");
+  function attach(chosen: File[]) {
+    tooLarge.value = "";
+    for (const file of chosen) {
+      const { files } = outbox.typed;
+      const bytes = files.reduce((sum, { size }) => sum + size, file.size);
+      if (bytes <= MAX_BYTES) outbox.edit({ files: [...files, keepFile(file)] });
+      else tooLarge.value += `${file.name} was not attached: a message's files may have 15 MiB in all. `;
+    }
   }
 
   return (
-    <div class="composer stack">
+    <div class="composer stack" onClickCapture={ignoreSecondClick}>
       <Problem text={problem} onDismiss={() => outbox.edit({ problem: "" })} />
+      <Problem text={tooLarge.value} onDismiss={() => (tooLarge.value = "")} />
       <ProblemOf action={chat.action} />
       <ProblemOf action={chat.cancelling} />
       <EarlierProposal chat={chat} />
       {correction && (
         <>
-          {!corrects && <Note>That pause is over, so this draft cannot be sent. Copy what you need from it.</Note>}
+          {live.value && !corrects && (
+            <Note>That pause is over, so this draft cannot be sent. Copy what you need from it.</Note>
+          )}
           <Yaml
             name="Corrected draft"
             text={correction.yaml}
@@ -95,11 +110,15 @@ export function Composer({ chat, suggestions }: { chat: Conversation; suggestion
         placeholder={WORDS[target.as].invitation}
         value={text}
         onInput={(event) => outbox.edit({ text: event.currentTarget.value })}
-        onPaste={(event) => attach(outbox, [...(event.clipboardData?.files ?? [])])}
+        onPaste={({ clipboardData: pasted }) => {
+          // Cells or words from an office program come with a picture of themselves.
+          if (pasted && !pasted.types.includes("text/plain")) attach([...pasted.files]);
+        }}
         onKeyDown={(event) => {
-          if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+          // Safari ends an input method's composition before the Enter that confirms it, and gives that key code 229.
+          if (event.key !== "Enter" || event.shiftKey || event.isComposing || event.keyCode === 229) return;
           event.preventDefault();
-          if (canSend) chat.send();
+          if (canSend && !event.repeat) chat.send();
         }}
       />
       {obstacle && <small role="status">{obstacle}</small>}
@@ -110,7 +129,7 @@ export function Composer({ chat, suggestions }: { chat: Conversation; suggestion
           multiple
           hidden
           onChange={({ currentTarget: input }) => {
-            attach(outbox, [...(input.files ?? [])]);
+            attach([...(input.files ?? [])]);
             input.value = ""; // So that the same file can be chosen again.
           }}
         />
@@ -146,25 +165,17 @@ export function Composer({ chat, suggestions }: { chat: Conversation; suggestion
   );
 }
 
-/** Why what is typed cannot be sent while a turn is under way. */
+/** Why what is in the box cannot be sent now. */
 function obstacleTo({ typed }: Outbox, { as }: Target, corrects: boolean): string {
-  if (as === "message") return "";
+  if (as === "message") return typed.files.length && !typed.text.trim() ? "Say what to do with the files." : "";
   if (typed.files.length) return "Files can be sent once this turn has ended.";
   if (/^\/[a-z]+$/i.test(typed.text.trim())) return "Commands work once this turn has ended.";
   return as === "guidance" && typed.correction && !corrects ? "Discard the old correction first." : "";
 }
 
-async function attach(outbox: Outbox, chosen: File[]) {
-  for (const file of chosen) {
-    if (outbox.typed.files.reduce((sum, { size }) => sum + size, file.size) > MAX_BYTES) {
-      outbox.edit({ problem: `${file.name} is too large: a message's files may have 15 MiB in all.` });
-      continue;
-    }
-    await keepFile(file).then(
-      (kept) => outbox.edit({ files: [...outbox.typed.files, kept] }),
-      () => outbox.edit({ problem: `The browser could not read or keep ${file.name}.` }),
-    );
-  }
+/** By a double click's second click, another button may have taken the place of the first. */
+function ignoreSecondClick(event: MouseEvent) {
+  if (event.detail > 1 && (event.target as Element).closest("button")) event.stopPropagation();
 }
 
 function AutoAccept({ chat }: { chat: Conversation }) {

@@ -10,6 +10,7 @@ const PREFIX = "workflow-copilot/";
 const KEPT_MS = 7 * 24 * 3600_000;
 
 const values = new Map<string, Signal>();
+/** The values and files that only this page's memory has. While there are any, the browser asks before it leaves. */
 const unsaved = new Set<string>();
 const ours = (storage: Storage) => Object.keys(storage).filter((name) => name.startsWith(PREFIX));
 
@@ -24,39 +25,51 @@ export function kept<T>(key: string): Signal<T | undefined> {
 }
 
 /** The keys that have a value in this tab. */
-export const keptKeys = () => ours(sessionStorage).map((name) => name.slice(PREFIX.length));
+export const keptKeys = () => [...values.keys()].filter((key) => kept(key).peek() !== undefined);
 
 function save(key: string, value: unknown) {
   unsaved.delete(key);
+  sessionStorage.removeItem(PREFIX + key); // If the new value does not fit, the old one must not pass for it.
+  if (value !== undefined && !write(sessionStorage, key, value)) unsaved.add(key);
+}
+
+/** Returns false if the storage is full. */
+function write(storage: Storage, name: string, value: unknown): boolean {
   try {
-    if (value === undefined) sessionStorage.removeItem(PREFIX + key);
-    else sessionStorage.setItem(PREFIX + key, JSON.stringify(value));
+    storage.setItem(PREFIX + name, JSON.stringify(value));
+    return true;
   } catch {
-    unsaved.add(key); // The storage is full, so the browser asks before it leaves the page.
+    return false;
   }
 }
 
+const pageId = crypto.randomUUID();
 addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault());
+// A page cannot tell a reload from the closing of its tab, so it always leaves a copy.
 addEventListener("pagehide", () => {
   for (const key of keptKeys()) {
-    const left = { key, json: sessionStorage.getItem(PREFIX + key), time: Date.now() };
-    localStorage.setItem(PREFIX + crypto.randomUUID(), JSON.stringify(left));
+    write(localStorage, `${pageId}/${key}`, { key, value: kept(key).peek(), time: Date.now() });
   }
 });
-addEventListener("pageshow", (event) => event.persisted && takeOver());
+// Back can bring the page itself to life again.
+addEventListener("pageshow", () => {
+  for (const key of keptKeys()) localStorage.removeItem(`${PREFIX}${pageId}/${key}`);
+});
 
 /** The keys whose values came from a closed tab. */
 export const takenOver = new Set<string>();
 
 function takeOver() {
   for (const name of ours(localStorage)) {
-    const { key, json, time } = JSON.parse(localStorage.getItem(name) ?? "{}");
-    const own = sessionStorage.getItem(PREFIX + key);
-    const isRecent = Date.now() - time < KEPT_MS;
-    if (isRecent && own !== null && own !== json) continue; // This tab has other text there. The next tab gets it.
-    if (isRecent && own === null) {
-      kept(key).value = JSON.parse(json);
-      takenOver.add(key);
+    const { key, value, time } = JSON.parse(localStorage.getItem(name) ?? "{}");
+    if (Date.now() - time < KEPT_MS) {
+      const own = kept(key);
+      if (own.value === undefined) {
+        own.value = value;
+        takenOver.add(key);
+      }
+      // If this tab has other text there, the copy waits for the next tab.
+      if (JSON.stringify(own.value) !== JSON.stringify(value)) continue;
     }
     localStorage.removeItem(name);
   }
@@ -70,24 +83,37 @@ export interface KeptFile {
 }
 
 const files = createStore("workflow-copilot", "files");
+/** The files that were attached on this page. They can be sent at once, even if the browser has no room for them. */
+const contents = new Map<string, Promise<ArrayBuffer>>();
 
-export async function keepFile(file: File): Promise<KeptFile> {
+export function keepFile(file: File): KeptFile {
   const id = `${Date.now()}/${crypto.randomUUID()}`;
-  await set(id, new Uint8Array(await file.arrayBuffer()), files);
+  const content = file.arrayBuffer();
+  contents.set(id, content);
+  unsaved.add(id);
+  content
+    .then((bytes) => (contents.has(id) ? set(id, bytes, files) : undefined))
+    .then(() => unsaved.delete(id), console.warn);
   return { id, name: file.name, size: file.size };
 }
 
 export async function readFile({ id, name }: KeptFile) {
-  const content = await get<Uint8Array>(id, files);
-  if (!content) throw new Error(`The browser no longer has ${name}. Remove it, and attach it again.`);
-  return { name, content }; // A browser's media type is a guess from the name. The service reads the content.
+  const bytes = await (contents.get(id) ?? get<ArrayBuffer>(id, files)).catch(console.warn);
+  if (!bytes) throw new Error(`The browser cannot read ${name}. Remove it, and attach it again.`);
+  // A browser's media type is a guess from the name. The service reads the content.
+  return { name, content: new Uint8Array(bytes) };
 }
 
-export const dropFile = ({ id }: { id: string }) => del(id, files);
+export function dropFile({ id }: { id: string }) {
+  contents.delete(id);
+  unsaved.delete(id);
+  del(id, files).catch(console.warn);
+}
 
 async function dropOldFiles() {
   for (const id of await keys<string>(files)) if (Date.now() - Number.parseInt(id, 10) > KEPT_MS) dropFile({ id });
 }
 
+for (const name of ours(sessionStorage)) kept(name.slice(PREFIX.length));
 takeOver();
-dropOldFiles();
+dropOldFiles().catch(console.warn);

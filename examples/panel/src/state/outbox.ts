@@ -21,6 +21,8 @@ export interface Typed {
   correction?: { yaml: string; turnId: string; sequence: number };
   /** Why it was not sent. */
   problem?: string;
+  /** The last try, if the service may have stored it. */
+  unconfirmed?: Sending;
 }
 
 /** What the message is to the chat's latest turn, as the user saw it. */
@@ -36,7 +38,8 @@ interface Sending extends Typed, Target {
   wasTyped: boolean;
 }
 
-const UNCONFIRMED = "The service never confirmed this message. Send it again if it is not in the chat.";
+const UNCONFIRMED = "The service never confirmed this message. You can send it again: it will not be stored twice.";
+const ARRIVED = "Your earlier message did arrive, and started a chat. Go on there, or send this again for a new chat.";
 const SLOW_MS = 4000;
 const SLOWEST_BYTES_PER_MS = 50;
 
@@ -63,7 +66,7 @@ export class Outbox {
       const [, kind, place] = key.match(/^(typed|sending)\/(.*)/) ?? [];
       const box = place && Outbox.of(JSON.parse(place));
       if (!box || kind !== "sending") continue;
-      if (takenOver.has(key)) box.giveBack(UNCONFIRMED);
+      if (takenOver.has(key)) box.giveBack(UNCONFIRMED, true);
       else box.deliver(box.sending.value!);
     }
   }
@@ -93,50 +96,62 @@ export class Outbox {
     this.saved.value = typed.text || typed.files.length || typed.correction || typed.problem ? typed : undefined;
   }
 
+  clear() {
+    this.typed.files.forEach(dropFile);
+    this.saved.value = undefined;
+  }
+
   /** Sends what is in the box, or else a suggestion. A correction goes only with guidance. */
   send(target: Target, suggestion?: string) {
     if (this.sending.value) return;
-    const { text, files, correction } = this.typed;
-    const [sent, left] = target.as === "guidance" ? [correction, undefined] : [undefined, correction];
-    const content = suggestion ? { text: suggestion, files: [] } : { text, files, correction: sent };
-    const message = { ...target, ...content, requestId: crypto.randomUUID(), wasTyped: !suggestion };
+    const { text, files, correction, unconfirmed } = this.typed;
+    const content = suggestion ? { text: suggestion, files: [] } : { text, files };
+    // The same request again is stored once. A new chat's page would not show that the first try had arrived, so
+    // there a changed message keeps its id too, and the service refuses it if that is used.
+    const isRepeat = unconfirmed && (!target.chatId || repeats(unconfirmed, { ...content, correction }));
+    const request = isRepeat ? unconfirmed : { ...target, requestId: crypto.randomUUID() };
+    const [sent, left] = request.as === "guidance" ? [correction, undefined] : [undefined, correction];
+    const message = { ...request, ...content, correction: sent, wasTyped: !suggestion };
     batch(() => {
       this.sending.value = message;
-      this.edit(suggestion ? { problem: "" } : { text: "", files: [], correction: left, problem: "" });
+      this.edit({ problem: "", unconfirmed: undefined });
+      if (!suggestion) this.edit({ text: "", files: [], correction: left });
     });
     this.deliver(message);
   }
 
   stopTrying() {
     this.delivery.abort();
-    this.giveBack(UNCONFIRMED);
+    this.giveBack(UNCONFIRMED, true);
   }
 
   private async deliver(message: Sending) {
     this.delivery = new AbortController();
     const { signal } = this.delivery;
     this.isSlow.value = false;
-    sleep(SLOW_MS).then(() => (this.isSlow.value ||= this.sending.value === message));
+    const timer = setTimeout(() => (this.isSlow.value ||= !signal.aborted), SLOW_MS);
     try {
-      const chatId = await persist(() => transmit(message, signal), signal);
+      const chatId = await persist(() => transmit(message, signal), signal).finally(() => clearTimeout(timer));
+      if (signal.aborted) return;
+      this.isSlow.value = false;
       const started = chatId === message.chatId ? undefined : chatId;
       if (started && !message.incidentId) this.moveTo(Outbox.of({ ...this.place, chatId }));
       await Promise.race([this.onAnswered?.(started), sleep(SLOW_MS / 2)]);
-      if (signal.aborted) return;
       this.sending.value = undefined;
       message.files.forEach(dropFile);
     } catch (error) {
       if (signal.aborted) return;
-      this.giveBack(describe(error));
+      // A proxy's refusal, such as for an expired sign-in, says nothing of the tries before it.
+      this.giveBack(reasonOf(error) === "REQUEST_ID_REUSED" ? ARRIVED : describe(error), !reasonOf(error));
       this.onAnswered?.();
     }
   }
 
-  private giveBack(problem: string) {
+  private giveBack(problem: string, mayBeStored: boolean) {
     const message = this.sending.value!;
     batch(() => {
       if (message.wasTyped) this.prepend(message);
-      this.edit({ problem });
+      this.edit({ problem, unconfirmed: mayBeStored ? message : undefined });
       this.sending.value = undefined;
     });
   }
@@ -152,6 +167,11 @@ export class Outbox {
     const both = [text, later.text].filter(Boolean).join("\n");
     this.edit({ text: both, files: [...files, ...later.files], correction: later.correction ?? correction });
   }
+}
+
+function repeats(earlier: Sending, now: Typed): boolean {
+  const sent = ({ text, files, correction }: Typed) => [text, files, earlier.as === "guidance" && correction];
+  return JSON.stringify(sent(earlier)) === JSON.stringify(sent(now));
 }
 
 /** Returns the id of the chat that now has the message. */
