@@ -2,9 +2,11 @@
 
 import { effect } from "@preact/signals";
 import { render } from "preact";
-import { address, href } from "./page/address";
+import { useLayoutEffect } from "preact/hooks";
+import { address, href, moves } from "./page/address";
+import { focusHeading } from "./page/Frame";
 import { IncidentPage } from "./page/IncidentPage";
-import { needingAttention, Sidebar } from "./page/Sidebar";
+import { needingAttention, returnToLists, Sidebar } from "./page/Sidebar";
 import { script } from "./page/script";
 import { WorkflowPage } from "./page/WorkflowPage";
 import { AddWorkflow } from "./page/WorkflowText";
@@ -15,12 +17,17 @@ function Page() {
   const at = address.value;
   const isHome = !at.incident && !at.workflow && at.view !== "add";
   const waiting = needingAttention().length;
+  // The focus follows the user to what they opened, so that the keyboard need not pass the lists.
+  useLayoutEffect(() => {
+    if (isHome) returnToLists();
+    else if (!document.activeElement?.closest("main")) focusHeading();
+  }, [moves.value]);
   return (
     <div class={isHome ? "page home" : "page"}>
       <header>
         <div class="row top">
           {!isHome && (
-            <button type="button" class="skip" onClick={() => document.querySelector<HTMLElement>("main h2")?.focus()}>
+            <button type="button" class="skip" onClick={focusHeading}>
               Skip the lists
             </button>
           )}
@@ -33,8 +40,8 @@ function Page() {
           <span class="gap" />
           {script && (
             <small>
-              <strong>A script plays the model</strong>
-              <span class="wide">, and Skyvern. Set ANTHROPIC_API_KEY to talk to Claude</span>.
+              <strong>Scripted demo.</strong>{" "}
+              <span class="wide">Claude and Skyvern are stand-ins. Set ANTHROPIC_API_KEY to use Claude.</span>
             </small>
           )}
         </div>

@@ -180,7 +180,7 @@ function withLineEndsOf(before: string, edited: string): string {
   let [head, tail] = [0, 0];
   while (head < shared && withLf(old[head]!) === now[head]) head++;
   while (head + tail < shared && withLf(old.at(-1 - tail)!) === now.at(-1 - tail)) tail++;
-  const lineEnd = (old[head]?.match(/\r?\n|\r/) ?? before.match(/\r?\n|\r/))![0];
+  const lineEnd = (old[head]?.match(/\r?\n|\r/) ?? old[head - 1]?.match(/\r?\n|\r/))![0];
   const changed = now.slice(head, now.length - tail).map((line) => line.replace("\n", lineEnd));
   return [...old.slice(0, head), ...changed, ...old.slice(old.length - tail)].join("");
 }

@@ -1,5 +1,4 @@
 import type { ComponentChildren } from "preact";
-import { useEffect, useRef } from "preact/hooks";
 import { CopyButton } from "../parts";
 import { Outbox, type Place } from "../state/outbox";
 import { type Address, href } from "./address";
@@ -11,16 +10,13 @@ interface Props {
   tabs?: { name: string; to: Address; isOpen: boolean }[];
 }
 
-/** The head of a page. It takes the focus when the page opens, so the keyboard need not pass the lists. */
+export const focusHeading = () => document.querySelector<HTMLElement>("main h2")?.focus();
+
 export function Head({ title, children, tabs }: Props) {
-  const heading = useRef<HTMLHeadingElement>(null);
-  useEffect(() => {
-    if (!document.activeElement?.closest("main")) heading.current?.focus();
-  }, []);
   return (
     <div class="head stack">
       <div class="row">
-        <h2 class="gap" tabIndex={-1} ref={heading} title={title}>
+        <h2 class="gap" tabIndex={-1} title={title}>
           {title}
         </h2>
         {children}
@@ -49,17 +45,23 @@ export function Body({ name, children }: { name: string; children: ComponentChil
 
 /** What was typed for a page that is gone. */
 export function Stranded({ where }: { where: (place: Place) => boolean }) {
-  const outbox = Outbox.inUse().find(({ place }) => where(place));
-  if (!outbox?.typed.text) return null;
-  return (
-    <>
-      <textarea aria-label="Your unsent message" readOnly value={outbox.typed.text} />
-      <div class="row">
-        <CopyButton text={outbox.typed.text} />
-        <button type="button" onClick={() => outbox.edit({ text: "", files: [], correction: undefined, problem: "" })}>
-          Discard it
-        </button>
-      </div>
-    </>
-  );
+  return Outbox.inUse()
+    .filter(({ place, typed }) => where(place) && (typed.text || typed.correction))
+    .map((outbox) => {
+      const text = [outbox.typed.text, outbox.typed.correction?.yaml].filter(Boolean).join("\n\n");
+      return (
+        <>
+          <textarea aria-label="Your unsent message" readOnly value={text} />
+          <div class="row">
+            <CopyButton text={text} />
+            <button
+              type="button"
+              onClick={() => outbox.edit({ text: "", files: [], correction: undefined, problem: "" })}
+            >
+              Discard it
+            </button>
+          </div>
+        </>
+      );
+    });
 }

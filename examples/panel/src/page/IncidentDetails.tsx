@@ -10,8 +10,7 @@ import {
   QueueReason,
   type ShapeChange,
 } from "../../gen/workflow_copilot/v1/activity_pb";
-import { List, Missing, Note, Time } from "../parts";
-import type { Action } from "../state/action";
+import { Fold, List, Missing, Note, Time } from "../parts";
 import { activity } from "../state/api";
 import { events, Live } from "../state/live";
 import { chatAddress, href } from "./address";
@@ -45,8 +44,8 @@ const FIXES: Record<FixState, string> = {
   [FixState.OUTDATED]: "A proposal waits, but clashes with later changes to the workflow.",
 };
 
-export function IncidentDetails({ incident, action }: { incident: Incident; action: Action }) {
-  const { incidentId, explanation, anomalies, versionChange, shapeChanges, lastGoodRunId } = incident;
+export function IncidentDetails({ incident, onAcceptData }: { incident: Incident; onAcceptData: () => void }) {
+  const { explanation, anomalies, versionChange, shapeChanges, lastGoodRunId } = incident;
   return (
     <Body name="Incident">
       {incident.state === IncidentState.MUTED && (
@@ -60,16 +59,20 @@ export function IncidentDetails({ incident, action }: { incident: Incident; acti
       <h3>What went wrong</h3>
       {explanation && !anomalies.length && <p>{explanation.summary}</p>}
       {anomalies.length ? <WrongData anomalies={anomalies} /> : <p class="cause">{incident.cause}</p>}
-      {explanation?.nextStep && <p>{explanation.nextStep}</p>}
+      {!anomalies.length && incident.cause.includes("#") && (
+        <small>A # stands for a number, an id or an address.</small>
+      )}
+      {incident.kind === IncidentKind.FAILED && (
+        <Fold summary="The latest run's whole error">
+          <WholeError runId={incident.sampleRunIds[0]!} />
+        </Fold>
+      )}
+      {explanation?.nextStep && incident.state !== IncidentState.RESOLVED && <p>{explanation.nextStep}</p>}
       {incident.kind === IncidentKind.WRONG_DATA && !incident.dataAccepted && (
         <details>
           <summary>Is the new data right?</summary>
           <p>Then these become good runs, and runs like them are no longer reported. This cannot be undone.</p>
-          <button
-            type="button"
-            disabled={action.busy.value}
-            onClick={() => action.run((call) => activity.updateIncident({ incidentId, acceptData: true }, call))}
-          >
+          <button type="button" onClick={onAcceptData}>
             Accept the data as right
           </button>
         </details>
@@ -103,12 +106,28 @@ export function IncidentDetails({ incident, action }: { incident: Incident; acti
       )}
       <List items={shapeChanges}>{ShapeLine}</List>
       {lastGoodRunId && !versionChange && !shapeChanges.length && (
-        <p class="quiet">No change was found in the workflow's version, or in the shape of its data.</p>
+        <p class="quiet">
+          {incident.explainedRunId
+            ? "No change was found in the workflow's version, or in the shape of its data."
+            : "No change was found in the workflow's version. The runs' data has not been compared."}
+        </p>
       )}
 
       {!incident.dataAccepted && <Runs incident={incident} />}
     </Body>
   );
+}
+
+/** An incident's cause is shortened, and leaves out what differs between its runs. */
+function WholeError({ runId }: { runId: string }) {
+  const live = useMemo(() => {
+    async function read(call: { signal: AbortSignal }) {
+      const { blocks, failedBlockLabel, error } = (await activity.getRun({ runId }, call)).run!;
+      return blocks.findLast(({ label }) => label === failedBlockLabel)?.failureReason || error || "It gave none.";
+    }
+    return new Live(read, () => false);
+  }, [runId]);
+  return live.value ? <p class="cause">{live.value}</p> : <Missing live={live} />;
 }
 
 function resolution({ dataAccepted, resolvingRunId }: Incident): string {

@@ -7,7 +7,7 @@ import { activity } from "../state/api";
 import { titleOf } from "../state/lists";
 import { events, Live, OF_INCIDENTS } from "../state/live";
 import { type Address, settle } from "./address";
-import { Body, Head, Stranded } from "./Frame";
+import { Body, focusHeading, Head, Stranded } from "./Frame";
 import { IncidentDetails } from "./IncidentDetails";
 import { fixOf, INCIDENT_STATES, runsOf } from "./labels";
 import { scriptedMessages } from "./script";
@@ -26,6 +26,10 @@ export function IncidentPage({ at, incidentId }: { at: Address; incidentId: stri
     [incidentId],
   );
   const action = useMemo(() => new Action(live), [live]);
+  function update(change: { state: IncidentState } | { acceptData: true }) {
+    focusHeading(); // The button is about to go.
+    action.run((call) => activity.updateIncident({ incidentId, ...change }, call));
+  }
   const incident = live.value;
   const showsChat = at.view === "chat";
   const tabs = [
@@ -38,24 +42,23 @@ export function IncidentPage({ at, incidentId }: { at: Address; incidentId: stri
       <Head title={incident ? titleOf(incident.workflowId) : "Incident"} tabs={incident && tabs}>
         {incident && (
           <div class="row whole">
-            <Tag label={INCIDENT_STATES[incident.state]} /> <small>{runsOf(incident)}</small>{" "}
-            <Tag label={fixOf(incident)} />
-            <span class="gap" />
-            {CHANGES.filter(({ from }) => from.includes(incident.state) && !incident.dataAccepted).map(
-              ({ words, to }) => (
+            <div class="row gap" aria-live="polite">
+              <Tag label={INCIDENT_STATES[incident.state]} /> <small>{runsOf(incident)}</small>{" "}
+              <Tag label={fixOf(incident)} />
+            </div>
+            {!showsChat &&
+              !incident.dataAccepted &&
+              CHANGES.filter(({ from }) => from.includes(incident.state)).map(({ words, to }) => (
                 <button
                   type="button"
                   key={words}
                   disabled={action.busy.value}
                   // The next button takes this one's place, so the second click of a double click must not count.
-                  onClick={({ detail }) =>
-                    detail < 2 && action.run((call) => activity.updateIncident({ incidentId, state: to }, call))
-                  }
+                  onClick={({ detail }) => detail < 2 && update({ state: to })}
                 >
                   {words}
                 </button>
-              ),
-            )}
+              ))}
           </div>
         )}
         <ProblemOf action={action} />
@@ -68,7 +71,7 @@ export function IncidentPage({ at, incidentId }: { at: Address; incidentId: stri
       ) : showsChat ? (
         <IncidentChat incident={incident} live={live} />
       ) : (
-        <IncidentDetails incident={incident} action={action} />
+        <IncidentDetails incident={incident} onAcceptData={() => update({ acceptData: true })} />
       )}
     </>
   );

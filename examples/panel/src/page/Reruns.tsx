@@ -8,7 +8,7 @@ import {
   type RerunIncidentResponse,
   RerunState,
 } from "../../gen/workflow_copilot/v1/activity_pb";
-import { type Label, List, Note, ProblemOf, plural, Tag } from "../parts";
+import { type Label, Note, ProblemOf, plural, Tag } from "../parts";
 import { Action } from "../state/action";
 import { activity } from "../state/api";
 import { versionName } from "./labels";
@@ -25,14 +25,26 @@ const STATES: Partial<Record<RerunState, Label>> = {
   [RerunState.NOT_REACHED]: ["not reached yet", "plain"],
 };
 
-export function Reruns({ incident: { incidentId, reruns: counts } }: { incident: Incident }) {
+/** What a preview rests on. The service itself refuses a start if the published version has changed. */
+function basisOf({ sampleRunIds, fixState, reruns }: Incident): string {
+  const started = reruns && reruns.running + reruns.completed + reruns.wrongData + reruns.failed + reruns.unknown;
+  return JSON.stringify([sampleRunIds, fixState, started]);
+}
+
+export function Reruns({ incident }: { incident: Incident }) {
+  const { incidentId, reruns: counts } = incident;
   const action = useMemo(() => new Action(), []);
-  const answer = useSignal<RerunIncidentResponse | undefined>(undefined);
-  const reruns = answer.value?.reruns ?? [];
+  const asked = useSignal<{ answer: RerunIncidentResponse; basis: string } | undefined>(undefined);
+  const answer = asked.value?.answer;
+  const reruns = answer?.reruns ?? [];
+  const reached = reruns.filter(({ state }) => state !== RerunState.NOT_REACHED);
   const ready = reruns.filter(({ state }) => state === RerunState.READY).map(({ runId }) => runId);
+  const isOld = ready.length > 0 && asked.value?.basis !== basisOf(incident);
   const ask = (request: { validateOnly?: true; runIds?: string[]; publishedDigest?: string }) =>
     action.run(async (call) => {
-      answer.value = await activity.rerunIncident({ incidentId, maxSeconds: MAX_SECONDS, ...request }, call);
+      asked.value = undefined; // If this call fails, the last answer may no longer be true.
+      const answer = await activity.rerunIncident({ incidentId, maxSeconds: MAX_SECONDS, ...request }, call);
+      asked.value = { answer, basis: basisOf(incident) };
     });
   const outcomes = [
     [counts?.running, "under way"],
@@ -54,23 +66,28 @@ export function Reruns({ incident: { incidentId, reruns: counts } }: { incident:
         </small>
       </div>
       <ProblemOf action={action} />
-      {answer.value && (
-        <section class="card stack" aria-label="Runs to start again">
+      {isOld && <Note>The incident has changed since that preview. Ask for a new one.</Note>}
+      {answer && !isOld && (
+        <section class="card stack" aria-label="Runs to start again" tabIndex={-1} ref={showAnswer}>
           <p role="status">
-            On {versionName(answer.value.publishedVersion)}, which Skyvern runs now:{" "}
+            On {versionName(answer.publishedVersion)}, which Skyvern runs now:{" "}
             {[...Map.groupBy(reruns, ({ state }) => STATES[state]?.[0])]
               .map(([words, some]) => `${some.length} ${words}`)
               .join(", ")}
             .
           </p>
-          {answer.value.warnings.map(({ description }) => (
+          {answer.warnings.map(({ description }) => (
             <Note key={description}>{description}</Note>
           ))}
-          {answer.value.stopReason && <Note tone="bad">{answer.value.stopReason}</Note>}
-          <List items={reruns}>{RerunLine}</List>
+          {answer.stopReason && <Note tone="bad">{answer.stopReason}</Note>}
+          {/* biome-ignore lint/a11y/noNoninteractiveTabindex: The keyboard can only scroll what it can focus. */}
+          <ul class="items reruns" tabIndex={0}>
+            {reached.map(RerunLine)}
+          </ul>
+          {reached.length < reruns.length && <small>To go on with the others, use “Run again…” after these.</small>}
           {reruns.some(({ holds, held }) => held && !holds.some((hold) => hold.final)) && (
             <small>
-              To start a held run anyway, use <code>workflow-copilot rerun {incidentId}</code>.
+              To start a held run anyway, use <code>workflow-copilot rerun {incidentId} --anyway RUN</code>.
             </small>
           )}
           {ready.length > 0 && (
@@ -78,9 +95,8 @@ export function Reruns({ incident: { incidentId, reruns: counts } }: { incident:
               <button
                 type="button"
                 class="primary"
-                disabled={action.busy.value}
                 // It names the runs and the version that the user saw, so nothing else is started.
-                onClick={() => ask({ runIds: ready, publishedDigest: answer.value!.publishedDigest })}
+                onClick={() => ask({ runIds: ready, publishedDigest: answer.publishedDigest })}
               >
                 Start {plural(ready.length, "run")} on the real site
               </button>
@@ -90,6 +106,11 @@ export function Reruns({ incident: { incidentId, reruns: counts } }: { incident:
       )}
     </>
   );
+}
+
+/** The button that asked has lost the focus, and the answer may be below the window's edge. */
+function showAnswer(card: HTMLElement | null) {
+  if (document.activeElement?.matches("body, :disabled, button")) card?.focus();
 }
 
 function RerunLine({ runId, state, newRunId, holds, problem, inputsJson }: Rerun) {

@@ -1,14 +1,15 @@
 // The lists: first what waits for a person, and then the incidents and the workflows.
 
-import { useSignal } from "@preact/signals";
+import { type Signal, useSignal } from "@preact/signals";
 import type { ComponentChildren } from "preact";
 import { FixState, type Incident } from "../../gen/workflow_copilot/v1/activity_pb";
 import type { Chat } from "../../gen/workflow_copilot/v1/copilot_pb";
+import { TurnState } from "../../gen/workflow_copilot/v1/turn_pb";
 import { type Label, List, Missing, Tag } from "../parts";
 import { allWorkflows, mutedIncidents, openIncidents, resolvedIncidents, titleOf, waitingChats } from "../state/lists";
 import { Outbox } from "../state/outbox";
-import { type Address, address, chatAddress, href } from "./address";
-import { causeOf, fixOf, INCIDENT_STATES, matches, runsOf, standingOf } from "./labels";
+import { type Address, address, chatAddress, href, moves } from "./address";
+import { causeOf, fixOf, INCIDENT_STATES, matches, runsOf, stalledChatOf, standingOf } from "./labels";
 
 export interface Entry {
   to: Address;
@@ -17,15 +18,16 @@ export interface Entry {
   detail?: ComponentChildren;
   label?: Label;
   /** What a search finds besides the words that are shown. */
-  ids?: string;
+  keywords?: string;
 }
 
-const hasWaitingFix = ({ fixState }: Incident) => fixState === FixState.WAITING || fixState === FixState.OUTDATED;
+const needsPerson = (incident: Incident) =>
+  [FixState.WAITING, FixState.OUTDATED].includes(incident.fixState) || Boolean(stalledChatOf(incident));
 
 function incidentEntry(incident: Incident, label = fixOf(incident)): Entry {
-  const { incidentId, workflowId, failedBlockLabel } = incident;
+  const { incidentId, workflowId, failedBlockLabel, cause } = incident;
   const [title, about, detail] = [titleOf(workflowId), causeOf(incident), runsOf(incident)];
-  return { to: { incident: incidentId }, title, about, detail, label, ids: `${incidentId} ${failedBlockLabel}` };
+  return { to: { incident: incidentId }, title, about, detail, label, keywords: `${failedBlockLabel} ${cause}` };
 }
 
 function chatEntry(chat: Chat): Entry {
@@ -37,7 +39,6 @@ export function needingAttention(): Entry[] {
   const open = openIncidents.value?.incidents ?? [];
   const chats = waitingChats.value ?? [];
   const unsent = Outbox.inUse().filter(({ typed }) => typed.problem && typed.text);
-  const openChatIds = new Set(open.filter((one) => !hasWaitingFix(one)).map((one) => one.chatId));
   return [
     ...unsent.map(({ place, typed }): Entry => {
       return {
@@ -47,78 +48,114 @@ export function needingAttention(): Entry[] {
         label: ["Not sent", "bad"],
       };
     }),
-    ...open.filter(hasWaitingFix).map((one) => ({ ...incidentEntry(one), to: chatAddress(one) })),
-    // The chat of a muted or resolved incident can wait.
-    ...chats.filter((chat) => !chat.incidentId || openChatIds.has(chat.chatId)).map(chatEntry),
+    ...open.filter(needsPerson).map((one) => ({ ...incidentEntry(one), to: chatAddress(one) })),
+    // Nothing can be decided while a turn runs.
+    ...chats.filter((chat) => !chat.incidentId && chat.turnState !== TurnState.RUNNING).map(chatEntry),
   ];
+}
+
+let lastOpened: HTMLElement | null = null;
+
+/** Puts the focus back on the entry by which the user left the lists, or on the lists if that entry has gone. */
+export function returnToLists() {
+  if (!moves.peek()) return;
+  (lastOpened?.isConnected ? lastOpened : document.querySelector<HTMLElement>(".sidebar"))?.focus();
 }
 
 export function Sidebar() {
   const search = useSignal("");
+  // An id must be whole, or a search for "Shop 7" would find every id with a 7 in it.
   const found = (entries: Entry[]) =>
-    entries.filter(({ title, about, label, ids }) => matches(search.value, [title, about, label?.[0], ids].join(" ")));
+    entries.filter(
+      ({ to, title, about, label, keywords }) =>
+        matches(search.value, [title, about, label?.[0], keywords].join(" ")) ||
+        (to.incident ?? to.workflow) === search.value.trim(),
+    );
+  const unread = (...lists: Loading[]) => lists.find((list) => list.value === undefined);
 
   const open = openIncidents.value?.incidents ?? [];
   const closed = [mutedIncidents, resolvedIncidents].flatMap((list) => list.value?.incidents ?? []);
   const here = address.value;
   const workflows = (allWorkflows.value ?? []).map(({ workflowId, title }): Entry => {
-    return { to: workflowId === here.workflow ? here : { workflow: workflowId }, title, ids: workflowId };
+    return { to: workflowId === here.workflow ? here : { workflow: workflowId }, title };
   });
   const quiet = found(closed.map((one) => incidentEntry(one, INCIDENT_STATES[one.state])));
+  const unreadQuiet = unread(mutedIncidents, resolvedIncidents);
   const none = search.value.trim() ? "Nothing matches." : "None.";
   return (
-    <nav class="sidebar" aria-label="Workflows and incidents">
-      <input
-        type="search"
-        aria-label="Search"
-        placeholder="Search"
-        value={search.value}
-        onInput={(event) => (search.value = event.currentTarget.value)}
-        onKeyDown={({ key, currentTarget }) => {
-          if (key === "Enter") currentTarget.parentElement!.querySelector<HTMLElement>(".entries a")?.click();
-        }}
+    <nav
+      class="sidebar"
+      aria-label="Workflows and incidents"
+      tabIndex={-1}
+      onClickCapture={({ target }) => (lastOpened = (target as Element).closest("a"))}
+    >
+      <Search name="Search" words={search} />
+      <Group
+        name="Needs you"
+        entries={found(needingAttention())}
+        none={none}
+        unread={unread(waitingChats, openIncidents)}
       />
-      <Group name="Needs you" entries={found(needingAttention())} none={none} live={waitingChats} />
       <Group
         name="Other open incidents"
-        entries={found(open.filter((one) => !hasWaitingFix(one)).map((one) => incidentEntry(one)))}
+        entries={found(open.filter((one) => !needsPerson(one)).map((one) => incidentEntry(one)))}
         none={none}
-        live={openIncidents}
+        unread={unread(openIncidents)}
       />
-      <Group name="Workflows" entries={found(workflows)} none={none} live={allWorkflows} first={12}>
+      <Group name="Workflows" entries={found(workflows)} none={none} unread={unread(allWorkflows)} first={12}>
         <a href={href({ view: "add" })}>Add a workflow</a>
       </Group>
-      <details open={Boolean(search.value.trim() && quiet.length)}>
+      <details open={quiet.some(({ to }) => search.value.trim() || isOpen(to))}>
         <summary>
-          Muted and resolved incidents ({quiet.length}
-          {resolvedIncidents.value?.hasMore && ", the latest"})
+          Muted and resolved incidents{" "}
+          {!unreadQuiet && `(${quiet.length}${resolvedIncidents.value?.hasMore ? ", the latest" : ""})`}
         </summary>
+        {unreadQuiet && <Missing live={unreadQuiet} />}
         <Entries entries={quiet} />
       </details>
     </nav>
   );
 }
 
+/** Enter opens the first entry that follows it. */
+export function Search({ name, words }: { name: string; words: Signal<string> }) {
+  return (
+    <input
+      type="search"
+      aria-label={name}
+      placeholder={name}
+      value={words.value}
+      onInput={(event) => (words.value = event.currentTarget.value)}
+      onKeyDown={({ key, isComposing, currentTarget }) => {
+        if (key === "Enter" && !isComposing)
+          currentTarget.parentElement!.querySelector<HTMLElement>(".entries a")?.click();
+      }}
+    />
+  );
+}
+
+type Loading = Parameters<typeof Missing>[0]["live"];
+
 interface GroupProps {
   name: string;
   entries: Entry[];
   none: string;
-  live: Parameters<typeof Missing>[0]["live"];
+  /** A list that the entries come from, and that has not been read. Until it is, a count would be untrue. */
+  unread?: Loading;
   first?: number;
   children?: ComponentChildren;
 }
 
-function Group({ name, entries, none, live, first, children }: GroupProps) {
+function Group({ name, entries, none, unread, first, children }: GroupProps) {
   return (
     <section aria-label={name}>
       <div class="row">
         <h2 class="gap">
-          {name} {live.value !== undefined && `(${entries.length})`}
+          {name} {!unread && `(${entries.length})`}
         </h2>
         {children}
       </div>
-      <Missing live={live} />
-      {live.value !== undefined && !entries.length && <p class="quiet">{none}</p>}
+      {unread ? <Missing live={unread} /> : !entries.length && <p class="quiet">{none}</p>}
       <Entries entries={entries} first={first} />
     </section>
   );
@@ -133,7 +170,7 @@ function isOpen(to: Address): boolean {
 
 export function Entries({ entries, first = 5 }: { entries: Entry[]; first?: number }) {
   return (
-    <List items={entries} first={first} class="entries">
+    <List items={entries} first={first} always={({ to }) => isOpen(to)} class="entries">
       {({ to, title, about, detail, label }) => (
         <li key={`${to.incident ?? to.workflow} ${about ? to.chat : ""} ${label?.[0] === "Not sent"}`}>
           <a href={href(to)} aria-current={isOpen(to)}>

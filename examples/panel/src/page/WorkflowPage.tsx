@@ -3,21 +3,34 @@ import { useLayoutEffect, useMemo } from "preact/hooks";
 import type { Chat as StoredChat } from "../../gen/workflow_copilot/v1/copilot_pb";
 import { Chat } from "../chat/Chat";
 import { Missing, Time } from "../parts";
-import { allWorkflows, chatsOf, latestChatOf, titleOf } from "../state/lists";
+import { reasonOf } from "../state/api";
+import { chatsOf, latestChatOf, titleOf, versionOf } from "../state/lists";
 import type { Live } from "../state/live";
 import { Outbox } from "../state/outbox";
 import { type Address, chatAddress, href, settle } from "./address";
 import { Costs } from "./Costs";
-import { Body, Head } from "./Frame";
+import { Body, Head, Stranded } from "./Frame";
 import { matches, standingOf } from "./labels";
-import { Entries, type Entry } from "./Sidebar";
+import { Entries, type Entry, Search } from "./Sidebar";
 import { scriptedMessages } from "./script";
-import { WorkflowText } from "./WorkflowText";
+import { editOf, StrandedEdit, WorkflowText } from "./WorkflowText";
 
 export function WorkflowPage({ at, workflowId }: { at: Address; workflowId: string }) {
   const chats = useMemo(() => chatsOf({ workflowId }), [workflowId]);
-  const version = allWorkflows.value?.find((one) => one.workflowId === workflowId)?.version;
-  const view = at.view ?? "chat";
+  const version = useMemo(() => versionOf(workflowId), [workflowId]);
+  if (reasonOf(version.error) === "WORKFLOW_NOT_FOUND") {
+    return (
+      <>
+        <Head title="No such workflow" />
+        <Body name="Workflow">
+          <Missing live={version} />
+          <Stranded where={(place) => place.workflowId === workflowId} />
+          <StrandedEdit workflowId={workflowId} />
+        </Body>
+      </>
+    );
+  }
+  const view = (["chats", "text", "costs"] as const).find((known) => known === at.view) ?? "chat";
   const tab = (name: string, to: Address["view"]) => ({
     name,
     to: { ...at, view: to },
@@ -28,9 +41,14 @@ export function WorkflowPage({ at, workflowId }: { at: Address; workflowId: stri
     <>
       <Head
         title={titleOf(workflowId)}
-        tabs={[tab("Chat", undefined), tab(`All chats${count}`, "chats"), tab("Text", "text"), tab("Costs", "costs")]}
+        tabs={[
+          tab("Chat", undefined),
+          tab(`All chats${count}`, "chats"),
+          tab(editOf(workflowId).value ? "Text (not saved)" : "Text", "text"),
+          tab("Costs", "costs"),
+        ]}
       >
-        {version && <small>Version {version}</small>}
+        {version.value && <small>Version {version.value}</small>}
         <a class="button" href={href({ workflow: workflowId, chat: "new" })}>
           New chat
         </a>
@@ -47,7 +65,7 @@ const boxesOf = (workflowId: string) => Outbox.inUse().filter(({ place }) => pla
 
 /** With no chat in the address, it opens the one that has unsent text, or else the user's latest. */
 function OpenChat({ at, workflowId, chats }: { at: Address; workflowId: string; chats: Live<StoredChat[]> }) {
-  const latest = useMemo(() => latestChatOf(workflowId), [workflowId]);
+  const latest = useMemo(() => latestChatOf(workflowId), [workflowId, at.chat]);
   const unsent = boxesOf(workflowId).find(({ place }) => !place.incidentId);
   const chat = at.chat || (unsent ? unsent.place.chatId || "new" : latest.value);
   const stored = chats.value?.find(({ chatId }) => chatId === chat);
@@ -94,13 +112,7 @@ function AllChats({ workflowId, chats }: { workflowId: string; chats: Live<Store
     .sort((a, b) => Number(!a.label) - Number(!b.label));
   return (
     <Body name="All chats">
-      <input
-        type="search"
-        aria-label="Search chats"
-        placeholder="Search chats"
-        value={search.value}
-        onInput={(event) => (search.value = event.currentTarget.value)}
-      />
+      <Search name="Search chats" words={search} />
       <Missing live={chats} />
       {chats.value && !entries.length && <p class="quiet">{chats.value.length ? "Nothing matches." : "None yet."}</p>}
       <Entries entries={entries} first={20} />

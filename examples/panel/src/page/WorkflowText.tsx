@@ -32,23 +32,42 @@ function textOf(workflowId: string) {
   );
 }
 
+/** The user's changes to a workflow's text, until they are saved. */
+export const editOf = (workflowId: string) => kept<{ yaml: string; baseVersion: number }>(`edit/${workflowId}`);
+
+/** Stores a text, and returns its version. It is safe to repeat. */
+async function store(request: { workflowId: string; yaml: string; baseVersion: number }, call: Call): Promise<number> {
+  try {
+    return (await workflows.updateWorkflow(request, call)).workflow!.version;
+  } catch (error) {
+    if (reasonOf(error) !== "STALE_VERSION") throw error;
+    // The newer version may be this very text, from a try whose answer was lost.
+    const next = { workflowId: request.workflowId, version: request.baseVersion + 1 };
+    if ((await workflows.getWorkflow(next, call)).workflow!.yaml !== request.yaml) throw error;
+    return next.version;
+  }
+}
+
 export function WorkflowText({ workflowId }: { workflowId: string }) {
   const live = useMemo(() => textOf(workflowId), [workflowId]);
   const action = useMemo(() => new Action(live), [live]);
-  const edit = kept<{ yaml: string; baseVersion: number }>(`edit/${workflowId}`);
+  const edit = editOf(workflowId);
   const workflow = live.value?.workflow;
   // An edit is over once the service has it, even if the answer that said so was lost.
-  const isStored = Boolean(workflow && edit.value?.yaml === workflow.yaml);
+  const isStored = Boolean(workflow && edit.value?.yaml === workflow.yaml) && !action.busy.value;
   useEffect(() => {
     if (isStored) edit.value = undefined;
   }, [isStored]);
 
   const yaml = edit.value?.yaml ?? workflow?.yaml;
   const baseVersion = edit.value?.baseVersion ?? workflow?.version ?? 0;
-  const isBehind = workflow && edit.value && !isStored && baseVersion !== workflow.version;
-  const save = async (call: Call) => {
-    await workflows.updateWorkflow({ workflowId, yaml, baseVersion: workflow?.version }, call);
-  };
+  const isBehind = workflow && edit.value && !isStored && !action.busy.value && baseVersion !== workflow.version;
+  async function save(yaml: string, call: Call) {
+    const version = await store({ workflowId, yaml, baseVersion }, call);
+    await live.refresh();
+    // What was typed meanwhile is an edit of the new version.
+    edit.value = edit.value && edit.value.yaml !== yaml ? { ...edit.value, baseVersion: version } : undefined;
+  }
   return (
     <Body name="Text">
       <Missing live={live} />
@@ -56,14 +75,15 @@ export function WorkflowText({ workflowId }: { workflowId: string }) {
       {yaml !== undefined && (
         <Yaml name="Workflow text" text={yaml} onInput={(yaml) => (edit.value = { yaml, baseVersion })} />
       )}
-      {isBehind && <NewerWork workflow={workflow} baseVersion={baseVersion} />}
+      {isBehind && (
+        <NewerWork
+          workflow={workflow}
+          baseVersion={baseVersion}
+          onSeen={() => (edit.value = { yaml: yaml!, baseVersion: workflow.version })}
+        />
+      )}
       {edit.value ? (
-        <Save
-          text={edit.value.yaml}
-          action={action}
-          words={isBehind ? `Save over version ${workflow.version}` : "Save"}
-          save={save}
-        >
+        <Save text={edit.value.yaml} action={action} words="Save" isBlocked={isBehind} save={save}>
           <button type="button" onClick={() => (edit.value = undefined)}>
             Discard my changes
           </button>
@@ -84,6 +104,23 @@ export function WorkflowText({ workflowId }: { workflowId: string }) {
   );
 }
 
+/** The changes to a workflow that is gone. */
+export function StrandedEdit({ workflowId }: { workflowId: string }) {
+  const edit = editOf(workflowId);
+  if (!edit.value) return null;
+  return (
+    <>
+      <Yaml name="Your unsaved text" text={edit.value.yaml} />
+      <div class="row">
+        <CopyButton text={edit.value.yaml} />
+        <button type="button" onClick={() => (edit.value = undefined)}>
+          Discard my changes
+        </button>
+      </div>
+    </>
+  );
+}
+
 function About({ workflow: { version, updateTime, actor, skyvernLink } }: { workflow: Workflow }) {
   const synced = skyvernLink?.syncedVersion;
   return (
@@ -100,8 +137,10 @@ function About({ workflow: { version, updateTime, actor, skyvernLink } }: { work
 function NewerWork({
   workflow: { workflowId, version, yaml },
   baseVersion,
+  onSeen,
 }: {
   workflow: Workflow;
+  onSeen: () => void;
   baseVersion: number;
 }) {
   const diff = useMemo(() => {
@@ -115,11 +154,18 @@ function NewerWork({
   return (
     <>
       <Note kind="Changed meanwhile">
-        You are editing version {baseVersion}, and version {version} has been stored since. Saving undoes its changes,
-        unless you copy them into your text.
+        You are editing version {baseVersion}, and version {version} has been stored since. Copy the changes that you
+        want to keep into your text, since saving replaces them.
       </Note>
       <Missing live={diff} />
       <Diff name={`Version ${version}`} text={diff.value ?? ""} />
+      {(diff.value !== undefined || Boolean(diff.error)) && (
+        <div class="row">
+          <button type="button" onClick={onSeen}>
+            Let my text replace version {version}
+          </button>
+        </div>
+      )}
     </>
   );
 }
@@ -130,16 +176,17 @@ export function AddWorkflow() {
   const pasted = kept<{ yaml: string; externalId: string }>("add");
   const paste = (yaml: string) =>
     (pasted.value = yaml ? { yaml, externalId: `panel-${crypto.randomUUID()}` } : undefined);
-  async function save(call: Call) {
-    const sent = pasted.value!;
-    const workflow = await workflows.createWorkflow(sent, call).then(
+  const externalId = pasted.value?.externalId;
+  async function save(yaml: string, call: Call) {
+    const workflow = await workflows.createWorkflow({ yaml, externalId }, call).then(
       (answer) => answer.workflow!.workflowId,
       (error) =>
-        reasonOf(error) === "EXTERNAL_ID_TAKEN" ? infoOf(error)!.metadata.workflow_id : Promise.reject(error),
+        reasonOf(error) === "EXTERNAL_ID_TAKEN" ? infoOf(error)!.metadata.workflow_id! : Promise.reject(error),
     );
-    if (pasted.value !== sent) return; // More was typed meanwhile.
-    pasted.value = undefined;
-    if (address.value.view === "add") location.hash = href({ workflow });
+    // What was typed meanwhile is an edit of the new workflow.
+    const edit = pasted.value && pasted.value.yaml !== yaml ? { yaml: pasted.value.yaml, baseVersion: 1 } : undefined;
+    [editOf(workflow).value, pasted.value] = [edit, undefined];
+    if (address.value.view === "add") location.hash = href({ workflow, view: edit && "text" });
   }
   return (
     <>
@@ -153,43 +200,44 @@ export function AddWorkflow() {
   );
 }
 
+const reveal = (element: Element | null) => element?.scrollIntoView({ block: "center" });
+
 interface SaveProps {
   text: string;
   action: Action;
   words: string;
-  save: (call: Call) => Promise<void>;
+  save: (text: string, call: Call) => Promise<void>;
+  isBlocked?: boolean;
   children?: ComponentChildren;
 }
 
 /** Checks a text first. One with errors is stored only by a second button, which comes after them. */
-function Save({ text, action, words, save, children }: SaveProps) {
+function Save({ text, action, words, save, isBlocked, children }: SaveProps) {
   const checked = useSignal({ text: "", errors: [] as Diagnostic[] });
   const { errors } = checked.value;
+  const isOff = action.busy.value || isBlocked || !text.trim();
   async function checkAndSave(call: Call) {
     checked.value = { text, errors: (await check(text, call)).filter(isError) };
-    if (!checked.value.errors.length) await save(call);
+    if (!checked.value.errors.length) await save(text, call);
   }
   return (
     <>
       <ProblemOf action={action} />
       <div class="row">
-        <button
-          type="button"
-          class="primary"
-          disabled={action.busy.value || !text.trim()}
-          onClick={() => action.run(checkAndSave)}
-        >
+        <button type="button" class="primary" disabled={isOff} onClick={() => action.run(checkAndSave)}>
           {words}
         </button>
         {children}
       </div>
       {errors.length > 0 && (
         <>
-          <p role="alert">It was not stored, since it had {plural(errors.length, "error")}.</p>
+          <p role="alert" ref={reveal}>
+            It was not stored, since it had {plural(errors.length, "error")}.
+          </p>
           <Diagnostics diagnostics={errors} />
           {checked.value.text === text && (
             <div class="row">
-              <button type="button" disabled={action.busy.value} onClick={() => action.run(save)}>
+              <button type="button" disabled={isOff} onClick={() => action.run((call) => save(text, call))}>
                 Store it with its errors
               </button>
               <small>The copilot can then help to fix them.</small>

@@ -1,6 +1,6 @@
 // What is open is in the address, so that a reload, Back and a copied link all lead to it.
 
-import { signal } from "@preact/signals";
+import { batch, signal } from "@preact/signals";
 
 export interface Address {
   workflow?: string;
@@ -10,10 +10,21 @@ export interface Address {
   view?: "chat" | "chats" | "text" | "costs" | "add";
 }
 
-const read = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1))) as Address;
+function read(): Address {
+  const at: Address = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  // An incident has only one workflow and one chat, so a link that names them too is a link to that chat.
+  return at.incident && at.workflow ? chatAddress({ incidentId: at.incident }) : at;
+}
 
 export const address = signal(read());
-addEventListener("hashchange", () => (address.value = read()));
+/** How often the user has followed a link, or gone Back or Forward. */
+export const moves = signal(0);
+addEventListener("hashchange", () =>
+  batch(() => {
+    address.value = read();
+    moves.value++;
+  }),
+);
 
 export const href = (to: Address) => `#${new URLSearchParams(Object.entries(to).filter(([, value]) => value))}`;
 

@@ -10,6 +10,7 @@ import {
 import type { Chat } from "../../gen/workflow_copilot/v1/copilot_pb";
 import { TurnState } from "../../gen/workflow_copilot/v1/turn_pb";
 import { type Label, plural } from "../parts";
+import { waitingChats } from "../state/lists";
 
 export const INCIDENT_STATES: Partial<Record<IncidentState, Label>> = {
   [IncidentState.OPEN]: ["Open", "warn"],
@@ -29,7 +30,17 @@ const FIXES: Partial<Record<FixState, Label>> = {
   [FixState.OUTDATED]: ["Fix out of date", "warn"],
 };
 
-export function fixOf({ fixState, fixDoesHarm }: Incident): Label | undefined {
+/** The incident's chat, if it cannot go on without an answer. */
+export function stalledChatOf({ chatId }: Incident): Chat | undefined {
+  return waitingChats.value?.find(
+    (chat) => chat.chatId === chatId && (chat.turnState === TurnState.PAUSED || chat.asksQuestion),
+  );
+}
+
+export function fixOf(incident: Incident): Label | undefined {
+  const { fixState, fixDoesHarm } = incident;
+  const stalled = stalledChatOf(incident);
+  if (stalled && !fixDoesHarm) return standingOf(stalled);
   return fixState === FixState.WAITING && fixDoesHarm ? ["Fix waiting, but does harm", "bad"] : FIXES[fixState];
 }
 

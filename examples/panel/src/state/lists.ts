@@ -22,6 +22,14 @@ export const allWorkflows = new Live(async (call) => {
 const titles = computed(() => new Map(allWorkflows.value?.map((one) => [one.workflowId, one.title])));
 export const titleOf = (workflowId: string) => titles.value.get(workflowId) ?? "Workflow";
 
+/** A workflow's latest version. Its error tells of a workflow that is gone. */
+export function versionOf(workflowId: string): Live<number> {
+  return new Live(
+    async (call) => (await workflows.listWorkflowVersions({ workflowId, pageSize: 1 }, call)).versions[0]!.version,
+    events(OF_WORKFLOWS, workflowId),
+  );
+}
+
 function incidentsThatAre(state: IncidentState, most?: number) {
   return new Live(async (call) => {
     const pages = await pagesOf((paging) => activity.listIncidents({ state, ...paging }, call), { most });
