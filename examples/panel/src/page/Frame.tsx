@@ -46,18 +46,15 @@ export function Body({ name, children }: { name: string; children: ComponentChil
 /** What was typed for a page that is gone. */
 export function Stranded({ where }: { where: (place: Place) => boolean }) {
   return Outbox.inUse()
-    .filter(({ place, typed }) => where(place) && (typed.text || typed.correction))
+    .filter(({ place }) => where(place))
     .map((outbox) => {
       const text = [outbox.typed.text, outbox.typed.correction?.yaml].filter(Boolean).join("\n\n");
       return (
         <>
-          <textarea aria-label="Your unsent message" readOnly value={text} />
+          {text ? <textarea aria-label="Your unsent message" readOnly value={text} /> : <p>A message was not sent.</p>}
           <div class="row">
-            <CopyButton text={text} />
-            <button
-              type="button"
-              onClick={() => outbox.edit({ text: "", files: [], correction: undefined, problem: "" })}
-            >
+            {text && <CopyButton text={text} />}
+            <button type="button" onClick={() => outbox.clear()}>
               Discard it
             </button>
           </div>

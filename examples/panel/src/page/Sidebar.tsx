@@ -34,20 +34,19 @@ function chatEntry(chat: Chat): Entry {
   return { to: chatAddress(chat), title: titleOf(chat.workflowId), about: chat.title, label: standingOf(chat) };
 }
 
+/** A message that was refused, or that no other link leads to any more. */
+function unsentEntry({ place, typed }: Outbox): Entry[] {
+  const isStranded = allWorkflows.value?.every(({ workflowId }) => workflowId !== place.workflowId);
+  const about = isStranded ? "Its workflow was deleted." : typed.problem;
+  return about ? [{ to: chatAddress(place), title: titleOf(place.workflowId), about, label: ["Not sent", "bad"] }] : [];
+}
+
 /** Messages that were not sent, fixes that wait, and the other chats that wait. */
 export function needingAttention(): Entry[] {
   const open = openIncidents.value?.incidents ?? [];
   const chats = waitingChats.value ?? [];
-  const unsent = Outbox.inUse().filter(({ typed }) => typed.problem && typed.text);
   return [
-    ...unsent.map(({ place, typed }): Entry => {
-      return {
-        to: chatAddress(place),
-        title: titleOf(place.workflowId),
-        about: typed.problem,
-        label: ["Not sent", "bad"],
-      };
-    }),
+    ...Outbox.inUse().flatMap(unsentEntry),
     ...open.filter(needsPerson).map((one) => ({ ...incidentEntry(one), to: chatAddress(one) })),
     // Nothing can be decided while a turn runs.
     ...chats.filter((chat) => !chat.incidentId && chat.turnState !== TurnState.RUNNING).map(chatEntry),

@@ -31,9 +31,11 @@ export function WorkflowPage({ at, workflowId }: { at: Address; workflowId: stri
     );
   }
   const view = (["chats", "text", "costs"] as const).find((known) => known === at.view) ?? "chat";
+  // A chat that starts behind another view must not be taken for a new one, or its message would seem lost.
+  const isStarting = at.chat === "new" && Outbox.of({ workflowId }).sending.value;
   const tab = (name: string, to: Address["view"]) => ({
     name,
-    to: { ...at, view: to },
+    to: { ...at, chat: isStarting ? undefined : at.chat, view: to },
     isOpen: view === (to ?? "chat"),
   });
   const count = chats.value ? ` (${chats.value.length})` : "";

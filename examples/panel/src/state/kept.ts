@@ -48,6 +48,7 @@ addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault
 // A page cannot tell a reload from the closing of its tab, so it always leaves a copy.
 addEventListener("pagehide", () => {
   for (const key of keptKeys()) {
+    if (!unsaved.has(key) && !sessionStorage.getItem(PREFIX + key)) continue; // A sign-out has cleared the storage.
     write(localStorage, `${pageId}/${key}`, { key, value: kept(key).peek(), time: Date.now() });
   }
 });

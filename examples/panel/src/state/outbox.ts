@@ -39,7 +39,9 @@ interface Sending extends Typed, Target {
 }
 
 const UNCONFIRMED = "The service never confirmed this message. You can send it again: it will not be stored twice.";
-const ARRIVED = "Your earlier message did arrive, and started a chat. Go on there, or send this again for a new chat.";
+const ARRIVED = "Your earlier message did arrive, so this one was not sent. Look for it in this workflow's chats.";
+/** How the service refuses a repeat that was changed, or that comes a day late. */
+const STORED_BEFORE = ["REQUEST_ID_REUSED", "EVENTS_EXPIRED"];
 const SLOW_MS = 4000;
 const SLOWEST_BYTES_PER_MS = 50;
 
@@ -141,8 +143,9 @@ export class Outbox {
       message.files.forEach(dropFile);
     } catch (error) {
       if (signal.aborted) return;
-      // A proxy's refusal, such as for an expired sign-in, says nothing of the tries before it.
-      this.giveBack(reasonOf(error) === "REQUEST_ID_REUSED" ? ARRIVED : describe(error), !reasonOf(error));
+      const reason = reasonOf(error);
+      // A proxy's refusal, such as for an expired sign-in, has no reason, and says nothing of the tries before it.
+      this.giveBack(STORED_BEFORE.includes(reason) ? ARRIVED : describe(error), !reason);
       this.onAnswered?.();
     }
   }
