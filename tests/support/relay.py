@@ -13,6 +13,7 @@ class Relay:
         self.cues = list(cues)
         """Bytes that must not reach the client. An answer that holds the first cuts every connection and uses it up."""
         self._writers = set()
+        self._silenced = set()
         self._tasks = set()
 
     async def __aenter__(self):
@@ -29,6 +30,10 @@ class Relay:
         while self._writers:
             self._writers.pop().transport.abort()
 
+    def silence(self):
+        """The connections that are open now stay open, but pass nothing more."""
+        self._silenced |= self._writers
+
     async def _accept(self, reader, writer):
         self._tasks.add(asyncio.current_task())
         self.connections += 1
@@ -44,5 +49,6 @@ class Relay:
                 if answers and self.cues and self.cues[0] in data:
                     del self.cues[0]
                     return self.cut()
-                writer.write(data)
+                if writer not in self._silenced:
+                    writer.write(data)
         return None

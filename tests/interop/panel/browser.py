@@ -70,7 +70,8 @@ class Tab:
 
     async def accessibility_faults(self):
         """What axe finds with all its default rules."""
-        await self.page.evaluate(AXE.read_text())
+        if not await self.page.evaluate("'axe' in window"):
+            await self.page.evaluate(AXE.read_text())
         found = await self.page.evaluate("axe.run({resultTypes: ['violations']}).then(({violations}) => violations)")
         return [(fault["id"], node["html"][:200]) for fault in found for node in fault["nodes"]]
 

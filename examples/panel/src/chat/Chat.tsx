@@ -85,6 +85,8 @@ function useStayAtEnd(causes: unknown[]) {
       const isNearEnd = element.scrollHeight - element.scrollTop - element.clientHeight < 40;
       if (isNearEnd || element.scrollTop < top) atEnd.current = isNearEnd;
       top = element.scrollTop;
+      // When a card above folds, the browser would scroll up to keep its place, which looks like the user's doing.
+      element.style.overflowAnchor = atEnd.current ? "none" : "";
     };
     // What a user unfolds should stay where it is.
     element.onclick = ({ target }) => {

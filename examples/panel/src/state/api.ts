@@ -12,6 +12,8 @@ import { WorkflowService } from "../../gen/workflow_copilot/v1/workflow_pb";
 
 /** A connection can die without a word, so every call has a deadline. */
 export const TIMEOUT_MS = 15_000;
+/** For calls that the service answers at once. A dead connection is then soon given up for the next. */
+export const QUICK_TIMEOUT_MS = 5000;
 /** For calls that replay runs, or wait for Skyvern. */
 export const SLOW_TIMEOUT_MS = 90_000;
 
@@ -20,9 +22,14 @@ export const disconnected = signal(false);
 addEventListener("offline", () => (disconnected.value = true));
 
 const noteAnswers: Interceptor = (next) => async (request) => {
-  const response = await next(request);
-  disconnected.value = false;
-  return response;
+  try {
+    const response = await next(request);
+    disconnected.value = false;
+    return response;
+  } catch (error) {
+    if (!isUnanswered(ConnectError.from(error))) disconnected.value = false; // A refusal is an answer too.
+    throw error;
+  }
 };
 
 // There is no key here. The proxy at this origin says who the user is: see docs/guides/embedding-the-panel.md.

@@ -6,7 +6,7 @@ import type { Event } from "../../gen/workflow_copilot/v1/event_pb";
 import { type Proposal, ProposalState } from "../../gen/workflow_copilot/v1/proposal_pb";
 import { type Turn, TurnState, type UserAction } from "../../gen/workflow_copilot/v1/turn_pb";
 import { Action } from "./action";
-import { copilot, firstEvent, pagesOf, reasonOf, workflows } from "./api";
+import { copilot, firstEvent, pagesOf, persist, QUICK_TIMEOUT_MS, reasonOf, workflows } from "./api";
 import { Live, OF_WORKFLOWS } from "./live";
 import { acceptMerged } from "./merge";
 import { Outbox, type Place, type Target } from "./outbox";
@@ -77,7 +77,7 @@ export class Conversation {
       if (!running.value) return;
       const stop = new AbortController();
       const { signal } = stop;
-      follow("turn", (stream) => this.catchUp(stream, signal), signal).catch(() => this.live.refresh());
+      follow("turn", (stream) => this.catchUp(stream, signal), signal);
       return () => stop.abort();
     });
   }
@@ -87,8 +87,11 @@ export class Conversation {
     this.outbox.send(this.target.value, suggestion);
   }
 
+  /** A running turn spends tokens, so this tries sooner and for longer than other actions do. */
   cancel({ turnId }: Turn) {
-    this.cancelling.run((call) => copilot.cancelTurn({ turnId }, call));
+    this.cancelling.run(({ signal }) =>
+      persist(() => copilot.cancelTurn({ turnId }, { signal, timeoutMs: QUICK_TIMEOUT_MS }), signal),
+    );
   }
 
   retry({ turnId, lastSequence }: Turn) {

@@ -4,11 +4,13 @@
 
 import { signal } from "@preact/signals";
 import type { Event } from "../../gen/workflow_copilot/v1/event_pb";
-import { eventLog, persist, reasonOf, sleep } from "./api";
+import { eventLog, isUnanswered, persist, QUICK_TIMEOUT_MS, sleep } from "./api";
 import { describe } from "./problems";
 import { follow, isDeadline } from "./streams";
 
 type Read<T> = (call: { signal: AbortSignal }, before: T | undefined) => Promise<T>;
+
+const REST_MS = { least: 500, most: 2000 };
 
 const shown = new Set<Pick<Live<unknown>, "concerns" | "refresh" | "refreshSoon">>();
 
@@ -22,6 +24,7 @@ export class Live<T> {
   private reading: Promise<void> = Promise.resolve();
   private queued?: Promise<void>;
   private restsUntil = 0;
+  private isDue = false;
 
   constructor(
     private readonly read: Read<T>,
@@ -49,8 +52,11 @@ export class Live<T> {
 
   /** Rests between reads, so that a flood of events does not become a flood of calls. */
   async refreshSoon() {
+    if (this.isDue) return;
+    this.isDue = true;
     await this.reading;
     await sleep(this.restsUntil - performance.now());
+    this.isDue = false;
     await this.refresh();
   }
 
@@ -61,7 +67,8 @@ export class Live<T> {
       (error) => ({ error }),
     );
     if (!signal.aborted) this.answer.value = answer;
-    this.restsUntil = performance.now() + Math.min(3 * (performance.now() - began), 2000);
+    const now = performance.now();
+    this.restsUntil = now + Math.min(Math.max(3 * (now - began), REST_MS.least), REST_MS.most);
   }
 
   private show() {
@@ -80,27 +87,24 @@ export class Live<T> {
 export const logProblem = signal("");
 let cursor: bigint | undefined;
 
-async function followLog(): Promise<never> {
-  for (;;) {
-    await follow("events", readLog, new AbortController().signal).catch((error) => {
-      // The log has expired, or was restored from a backup. Both are mended by starting afresh.
-      if (!["CURSOR_EXPIRED", "INVALID_FIELD"].includes(reasonOf(error))) logProblem.value = describe(error);
-    });
-    cursor = undefined;
-    await sleep(2000);
-  }
-}
-
 async function readLog(stream: boolean) {
+  const request = { cursor, fromNow: cursor === undefined, follow: stream };
+  // The first response comes at once, even with no news.
+  const silence = new AbortController();
   let answered = false;
+  sleep(QUICK_TIMEOUT_MS).then(() => answered || silence.abort());
   try {
-    for await (const news of eventLog.streamEvents({ cursor, fromNow: cursor === undefined, follow: stream })) {
+    for await (const news of eventLog.streamEvents(request, { signal: silence.signal })) {
       if (cursor === undefined) refreshAll(); // What was read before the log's start may be old already.
       for (const live of shown) if (news.events.some(live.concerns)) live.refreshSoon();
       [cursor, answered, logProblem.value] = [news.cursor, true, ""];
     }
   } catch (error) {
-    if (!(answered && isDeadline(error))) throw error;
+    if (answered && isDeadline(error)) return;
+    // Starting afresh mends every break: a long absence, an expired cursor, and a database restored from a backup.
+    cursor = undefined;
+    if (request.fromNow && !isUnanswered(error)) logProblem.value = describe(error);
+    throw error;
   }
 }
 
@@ -108,7 +112,7 @@ function refreshAll() {
   for (const live of shown) live.refresh();
 }
 
-followLog();
+follow("events", readLog, new AbortController().signal);
 // A few things cause no event, such as a good run or what retention erases.
 document.addEventListener("visibilitychange", () => document.hidden || refreshAll());
 addEventListener("online", refreshAll);

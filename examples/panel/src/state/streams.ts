@@ -9,14 +9,30 @@ import { persist, sleep } from "./api";
 
 const SLOTS = [1, 2];
 const POLL_MS = 1000;
+const HIDDEN_POLL_MS = 5000;
 
-/** Calls `read` again and again until `signal`. With `stream` it may stay open until its deadline. */
+/** Calls `read` again and again until `signal`, even if it is refused. With `stream` it may last until its deadline. */
 export async function follow(kind: "events" | "turn", read: (stream: boolean) => Promise<void>, signal: AbortSignal) {
   while (!signal.aborted) {
-    const streamed = !document.hidden && (await inSlot(kind, () => persist(() => read(true), signal)));
-    if (!streamed) await persist(() => read(false), signal);
-    await sleep(streamed ? POLL_MS / 10 : POLL_MS);
+    try {
+      if (!document.hidden && (await inSlot(kind, () => persist(() => read(true), signal)))) {
+        await sleep(POLL_MS / 10);
+        continue;
+      }
+      await persist(() => read(false), signal);
+    } catch (error) {
+      if (!(error instanceof ConnectError)) throw error;
+    }
+    await nextPoll();
   }
+}
+
+/** A tab that is shown again does not wait out its long rest. */
+async function nextPoll() {
+  const rested = new AbortController();
+  const shown = new Promise((wake) => document.addEventListener("visibilitychange", wake, { signal: rested.signal }));
+  await Promise.race([sleep(document.hidden ? HIDDEN_POLL_MS : POLL_MS), shown]);
+  rested.abort();
 }
 
 /** Returns false, and does no work, if every slot is taken. */
