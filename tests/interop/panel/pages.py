@@ -50,6 +50,13 @@ async def lose_answer(tab, method):
     await tab.page.route(f"**/{method}", forward, times=1)
 
 
+async def second_click(tab, box):
+    """The second click of a slow double click, on whatever is in that place by now."""
+    await tab.page.mouse.move(box["x"] + 9, box["y"] + 9)
+    await tab.page.mouse.down(click_count=2)
+    await tab.page.mouse.up(click_count=2)
+
+
 async def create(service, title="Report", text=WORKFLOW):
     request = CreateWorkflowRequest(yaml=text.replace("Report", title))
     return (await service.workflows.CreateWorkflow(request)).workflow.workflow_id

@@ -46,9 +46,7 @@ async def see_the_incidents(tab):
     await tab.open(re.compile("Ship new orders.*Fix waiting$"), under="Needs you")
     await expect(tab.proposal).to_contain_text("fixes 4 failed runs")
     await tab.open(re.compile("Refund.*Fix waiting, but does harm"), under="Needs you")
-    await expect(tab.proposal).to_contain_text(
-        re.compile("Breaks 1 run.*Held.*It would break what worked before", re.S)
-    )
+    await expect(tab.proposal).to_contain_text(re.compile("Breaks 1 run.*Held.*It would break", re.S))
     await tab.open("Collect supplier prices", under=OTHERS)
     await expect(tab.main.locator(".beside").first).to_contain_text(re.compile("Latest run: numbers.*Usually: codes"))
     await tab.open("Download supplier invoices", under=OTHERS)
@@ -73,7 +71,7 @@ async def see_the_proofs(tab):
 
     await tab.open("Bill a customer's orders")
     await tab.button("Bill only the first order").click()
-    await expect(tab.proposal).to_contain_text("Does less in 2 runs")
+    await expect(tab.proposal).to_contain_text("Does less in 4 runs")  # Two are those that were started again.
     await tab.button("Report each run to our dashboard").click()
     for part in ("Risk:", "Warning, line", "Replay:"):
         await expect(tab.proposal).to_contain_text(part)

@@ -6,7 +6,7 @@ import pytest
 from playwright.async_api import expect
 
 from scripts.panel import add_page
-from tests.interop.panel.pages import fail, faults_in_every_look, lose_answer
+from tests.interop.panel.pages import fail, faults_in_every_look, lose_answer, second_click
 from tests.support.access import new_key
 from tests.support.account import TEMPLATE, Account, answered, failing
 from tests.support.ledger import Ledger, swapped
@@ -107,9 +107,7 @@ async def test_it_is_muted_reopened_and_resolved_once_by_a_double_click_and_stay
         await tab.button(button).click()
         await expect(tab.main.get_by_text(state, exact=True)).to_be_visible()
         await expect(tab.main.locator(".head button").last).to_be_enabled()
-        await tab.page.mouse.move(box["x"] + 9, box["y"] + 9)
-        await tab.page.mouse.down(click_count=2)  # A slow second click, on the button that has taken its place.
-        await tab.page.mouse.up(click_count=2)
+        await second_click(tab, box)
         await tab.view("Chat and fix")
         await tab.settled()
         assert (await get(service, incident_id)).state == pb.IncidentState.Value(f"INCIDENT_STATE_{state.upper()}")

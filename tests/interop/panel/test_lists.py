@@ -108,8 +108,9 @@ async def test_600_workflows_are_in_natural_order_and_can_be_found(relay, visit,
         await expect(tab.region("Workflows").get_by_role("heading")).to_have_text(f"Workflows ({len(titles)})")
         await expect(links).to_have_text(titles)
     await search.fill("shop 59")
-    await search.press("Enter")
-    await expect(tab.main.get_by_role("heading", name="Shop 59", exact=True)).to_be_focused()
+    for _ in range(2):  # The second time, it is open already.
+        await search.press("Enter")
+        await expect(tab.main.get_by_role("heading", name="Shop 59", exact=True)).to_be_focused()
     await tab.page.go_back()
     await expect(tab.main.get_by_role("heading", name="Shop 400")).to_be_focused()
 

@@ -6,7 +6,7 @@ import pytest
 from playwright.async_api import expect
 
 from scripts.panel import add_page
-from tests.interop.panel.pages import create, fail, faults_in_every_look, held, lose_answer
+from tests.interop.panel.pages import create, fail, faults_in_every_look, held, lose_answer, second_click
 from tests.support.account import Account
 from tests.support.costs import TEXT, Shop, click
 from tests.support.runs import ran, run_of
@@ -128,6 +128,7 @@ async def test_a_paste_with_a_syntax_error_is_stored_only_on_request(tab, servic
     await tab.button("Add workflow").dblclick()
     await expect(tab.alert).to_have_text("It was not stored, since it had 1 error.")
     await expect(tab.main.get_by_text("Error, line")).to_be_in_viewport()
+    await second_click(tab, await tab.button("Store it with its errors").bounding_box())
     assert await faults_in_every_look(tab) == [] and len(await listed(service)) == 1
 
     await tab.button("Store it with its errors").click()

@@ -39,17 +39,22 @@ export function Costs({ workflowId }: { workflowId: string }) {
               ))}
             </tr>
           </thead>
-          <tbody>
-            {report.blocks.map(({ label, blockType, loopLabel, cost, sameness, note, editedSince }) => (
-              <tr key={label}>
-                <th scope="row">
-                  {label} <Tag label={SAMENESS[sameness]} /> <Tag label={editedSince && ["edited since", "warn"]} />
-                  <small>{[blockType, loopLabel && `in ${loopLabel}`, note].filter(Boolean).join(" · ")}</small>
-                </th>
+          {report.blocks.map(({ label, blockType, loopLabel, cost, sameness, note, editedSince }) => (
+            <tbody key={label}>
+              <tr>
+                <th scope="row">{label}</th>
                 <Figures cost={cost} />
               </tr>
-            ))}
-          </tbody>
+              <tr>
+                <td colSpan={4}>
+                  <small>
+                    <Tag label={SAMENESS[sameness]} /> <Tag label={editedSince && ["edited since", "warn"]} />{" "}
+                    {[blockType, loopLabel && `in ${loopLabel}`, note].filter(Boolean).join(" · ")}
+                  </small>
+                </td>
+              </tr>
+            </tbody>
+          ))}
           <tfoot>
             <tr>
               <th scope="row">A whole run</th>

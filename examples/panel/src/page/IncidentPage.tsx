@@ -7,7 +7,7 @@ import { activity } from "../state/api";
 import { titleOf } from "../state/lists";
 import { events, Live, OF_INCIDENTS } from "../state/live";
 import { type Address, settle } from "./address";
-import { Body, focusHeading, Head, Stranded } from "./Frame";
+import { Body, focusHeading, Head, onSingleClick, Stranded } from "./Frame";
 import { IncidentDetails } from "./IncidentDetails";
 import { fixOf, INCIDENT_STATES, runsOf } from "./labels";
 import { scriptedMessages } from "./script";
@@ -42,7 +42,7 @@ export function IncidentPage({ at, incidentId }: { at: Address; incidentId: stri
       <Head title={incident ? titleOf(incident.workflowId) : "Incident"} tabs={incident && tabs}>
         {incident && (
           <div class="row whole">
-            <div class="row gap" aria-live="polite">
+            <div class="row standing" aria-live="polite">
               <Tag label={INCIDENT_STATES[incident.state]} /> <small>{runsOf(incident)}</small>{" "}
               <Tag label={fixOf(incident)} />
             </div>
@@ -53,8 +53,7 @@ export function IncidentPage({ at, incidentId }: { at: Address; incidentId: stri
                   type="button"
                   key={words}
                   disabled={action.busy.value}
-                  // The next button takes this one's place, so the second click of a double click must not count.
-                  onClick={({ detail }) => detail < 2 && update({ state: to })}
+                  onClick={onSingleClick(() => update({ state: to }))}
                 >
                   {words}
                 </button>

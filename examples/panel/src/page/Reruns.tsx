@@ -11,6 +11,7 @@ import {
 import { type Label, Note, ProblemOf, plural, Tag } from "../parts";
 import { Action } from "../state/action";
 import { activity } from "../state/api";
+import { onSingleClick } from "./Frame";
 import { versionName } from "./labels";
 
 const MAX_SECONDS = 60;
@@ -96,7 +97,7 @@ export function Reruns({ incident }: { incident: Incident }) {
                 type="button"
                 class="primary"
                 // It names the runs and the version that the user saw, so nothing else is started.
-                onClick={() => ask({ runIds: ready, publishedDigest: answer.publishedDigest })}
+                onClick={onSingleClick(() => ask({ runIds: ready, publishedDigest: answer.publishedDigest }))}
               >
                 Start {plural(ready.length, "run")} on the real site
               </button>

@@ -4,12 +4,12 @@ import { type Signal, useSignal } from "@preact/signals";
 import type { ComponentChildren } from "preact";
 import { FixState, type Incident } from "../../gen/workflow_copilot/v1/activity_pb";
 import type { Chat } from "../../gen/workflow_copilot/v1/copilot_pb";
-import { TurnState } from "../../gen/workflow_copilot/v1/turn_pb";
 import { type Label, List, Missing, Tag } from "../parts";
 import { allWorkflows, mutedIncidents, openIncidents, resolvedIncidents, titleOf, waitingChats } from "../state/lists";
 import { Outbox } from "../state/outbox";
 import { type Address, address, chatAddress, href, moves } from "./address";
-import { causeOf, fixOf, INCIDENT_STATES, matches, runsOf, stalledChatOf, standingOf } from "./labels";
+import { focusHeading } from "./Frame";
+import { causeOf, fixOf, INCIDENT_STATES, matches, runsOf, stalledChatOf, standingOf, waitsForPerson } from "./labels";
 
 export interface Entry {
   to: Address;
@@ -48,12 +48,16 @@ export function needingAttention(): Entry[] {
   return [
     ...Outbox.inUse().flatMap(unsentEntry),
     ...open.filter(needsPerson).map((one) => ({ ...incidentEntry(one), to: chatAddress(one) })),
-    // Nothing can be decided while a turn runs.
-    ...chats.filter((chat) => !chat.incidentId && chat.turnState !== TurnState.RUNNING).map(chatEntry),
+    ...chats.filter((chat) => !chat.incidentId && waitsForPerson(chat)).map(chatEntry),
   ];
 }
 
-let lastOpened: HTMLElement | null = null;
+let lastOpened: HTMLAnchorElement | null = null;
+
+function noteOpened({ target }: MouseEvent) {
+  lastOpened = (target as Element).closest("a");
+  if (lastOpened?.hash === location.hash) focusHeading(); // It is open already, so the address will not change.
+}
 
 /** Puts the focus back on the entry by which the user left the lists, or on the lists if that entry has gone. */
 export function returnToLists() {
@@ -82,12 +86,7 @@ export function Sidebar() {
   const unreadQuiet = unread(mutedIncidents, resolvedIncidents);
   const none = search.value.trim() ? "Nothing matches." : "None.";
   return (
-    <nav
-      class="sidebar"
-      aria-label="Workflows and incidents"
-      tabIndex={-1}
-      onClickCapture={({ target }) => (lastOpened = (target as Element).closest("a"))}
-    >
+    <nav class="sidebar" aria-label="Workflows and incidents" tabIndex={-1} onClickCapture={noteOpened}>
       <Search name="Search" words={search} />
       <Group
         name="Needs you"

@@ -10,7 +10,7 @@ import { Outbox } from "../state/outbox";
 import { type Address, chatAddress, href, settle } from "./address";
 import { Costs } from "./Costs";
 import { Body, Head, Stranded } from "./Frame";
-import { matches, standingOf } from "./labels";
+import { matches, standingOf, waitsForPerson } from "./labels";
 import { Entries, type Entry, Search } from "./Sidebar";
 import { scriptedMessages } from "./script";
 import { editOf, StrandedEdit, WorkflowText } from "./WorkflowText";
@@ -98,6 +98,7 @@ function AllChats({ workflowId, chats }: { workflowId: string; chats: Live<Store
   const boxes = boxesOf(workflowId);
   const entries = (chats.value ?? [])
     .filter(({ title, actor }) => matches(search.value, `${title} ${actor}`))
+    .sort((a, b) => Number(waitsForPerson(b)) - Number(waitsForPerson(a)))
     .map((chat): Entry => {
       const hasUnsent = boxes.some(({ place }) => href(chatAddress(place)) === href(chatAddress(chat)));
       const facts = [chat.incidentId && "An incident's chat", chat.actor, hasUnsent && "Has unsent text"].filter(
@@ -110,8 +111,7 @@ function AllChats({ workflowId, chats }: { workflowId: string; chats: Live<Store
         </>
       );
       return { to: chatAddress(chat), title: chat.title, detail, label: standingOf(chat) };
-    })
-    .sort((a, b) => Number(!a.label) - Number(!b.label));
+    });
   return (
     <Body name="All chats">
       <Search name="Search chats" words={search} />

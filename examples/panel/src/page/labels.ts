@@ -59,6 +59,10 @@ export function versionName(version?: RunVersion): string {
   return version?.engineVersion ? `Skyvern's version ${version.engineVersion}` : "an unknown version";
 }
 
+/** Nothing can be decided while a turn runs. */
+export const waitsForPerson = ({ turnState, asksQuestion, pendingProposalId }: Chat) =>
+  turnState !== TurnState.RUNNING && (turnState === TurnState.PAUSED || asksQuestion || Boolean(pendingProposalId));
+
 export function standingOf({ turnState, asksQuestion, pendingProposalId }: Chat): Label | undefined {
   if (turnState === TurnState.RUNNING) return ["Working", "plain"];
   if (turnState === TurnState.PAUSED) return ["Paused", "warn"];
