@@ -122,6 +122,7 @@ async def test_a_new_chat_and_a_message_on_its_way(tab, relay, model):
     await show_the_same(tab, second)
     async with disconnected(tab, relay):
         await tab.box.fill(TYPED)
+        await inspect(tab, "disconnected")
     await show_the_same(tab, second)
     await expect(tab.box).to_have_value(TYPED)
 
