@@ -28,6 +28,13 @@ export function Chat({ workflowId, chatId, incidentId, onStarted, suggestions = 
   // The chat can have the message before the answer that says so has come.
   const lastSent = exchanges.at(-1)?.messages.findLast(({ content }) => content === sending?.text);
   const isStored = sending?.as === "message" && lastSent && lastSent.turnId !== sending.turnId;
+
+  async function showEarlier() {
+    const place = log.current!.querySelector("article");
+    await chat.showEarlier();
+    requestAnimationFrame(() => place?.scrollIntoView({ block: "center" }));
+  }
+
   return (
     <>
       <div
@@ -42,7 +49,7 @@ export function Chat({ workflowId, chatId, incidentId, onStarted, suggestions = 
         <div class="stack">
           <Missing live={live} />
           {live.value?.hasEarlier && (
-            <button type="button" class="link" onClick={() => chat.showEarlier()}>
+            <button type="button" class="link" onClick={showEarlier}>
               Show earlier messages
             </button>
           )}
