@@ -138,6 +138,29 @@ async def test_cases_that_changed_are_merged_too(tab, service, workflow_id, mode
     await expect(tab.proposal).to_contain_text("1 case still passing; adds 1 passing case")
 
 
+async def test_a_turn_that_ends_between_two_reads_leaves_one_proposal_waiting(tab, model, answers):
+    model.play(set_wait(7), DONE, set_wait(8), DONE)
+    answers.release()
+    answers.release()
+    await tab.say("Wait longer")
+    await expect(tab.button("Accept")).to_be_enabled()
+    await tab.say("Longer still")
+    await expect(tab.button("Cancel")).to_be_visible()
+    other = await tab.another_tab()
+
+    async def once_it_has_ended(route):
+        await expect(tab.proposal.locator(".added")).to_have_text(["+ wait_sec: 8"])
+        await route.continue_()
+
+    await other.page.route("**/GetTurn", once_it_has_ended)
+    async with other.page.expect_request("**/GetTurn"):
+        await other.page.reload()
+    answers.release()
+    answers.release()
+    await other.proposal.wait_for()
+    assert await other.button("Accept").count() == 1
+
+
 # Proof
 
 

@@ -145,7 +145,7 @@ export class Conversation {
       }),
       workflows.listWorkflowVersions({ workflowId, pageSize: 1 }, call),
     ]);
-    const { chat, pendingProposal: pending } = pages[0]!;
+    const { chat, pendingProposal: pending, latestTurn } = pages[0]!;
     const known = new Map(before?.exchanges.map((exchange) => [exchange.turn.turnId, exchange]));
     const byTurn = Map.groupBy(
       pages.toReversed().flatMap((page) => page.messages),
@@ -155,6 +155,9 @@ export class Conversation {
     const exchanges = await Promise.all(
       [...byTurn].map(([turnId, messages]) => readExchange(turnId, messages, known.get(turnId), pending, call)),
     );
+    // A turn that stopped between the calls would be shown beside the proposal that it has just replaced.
+    const hasStopped = latestTurn?.state === TurnState.RUNNING && exchanges.at(-1)?.turn.state !== TurnState.RUNNING;
+    if (hasStopped) return this.read(call, before);
     const { version } = versions[0]!;
     const isOutdated = pending && (pending.baseVersion !== version || (await hasOldCases(pending, call)));
     return { chat, exchanges, hasEarlier: Boolean(pages.at(-1)!.nextPageToken), pending, version, isOutdated };
