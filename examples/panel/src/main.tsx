@@ -10,6 +10,7 @@ import { needingAttention, returnToLists, Sidebar } from "./page/Sidebar";
 import { script } from "./page/script";
 import { WorkflowPage } from "./page/WorkflowPage";
 import { AddWorkflow } from "./page/WorkflowText";
+import { ignoreSecondClick } from "./parts";
 import { disconnected } from "./state/api";
 import { logProblem } from "./state/live";
 
@@ -52,7 +53,7 @@ function Page() {
         </p>
       </header>
       <Sidebar />
-      <main>
+      <main onClickCapture={ignoreSecondClick}>
         {at.incident ? (
           <IncidentPage key={at.incident} at={at} incidentId={at.incident} />
         ) : at.workflow ? (

@@ -14,12 +14,17 @@ export type Label = readonly [text: string, tone: Tone];
 
 export const plural = (count: number, noun: string) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
-/** Spells out the characters that cannot be seen, or that can reverse or break a line. */
+/** Spells out what cannot be seen, or can reverse or break a line. Joiners are ordinary in emoji and in some scripts. */
 export const visible = (text: string) =>
   text.replace(
-    /(?![\t\n])[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu,
+    /(?![\t\n]|(?<=\P{ASCII})\p{Join_Control})[\p{Cc}\p{Cf}\p{Zl}\p{Zp}]/gu,
     (char) => `<U+${char.codePointAt(0)!.toString(16).toUpperCase().padStart(4, "0")}>`,
   );
+
+/** By a double click's second click, another button may have taken the place of the first. */
+export function ignoreSecondClick(event: MouseEvent) {
+  if (event.detail > 1 && (event.target as Element).closest("button:not(.link)")) event.stopPropagation();
+}
 
 export function Tag({ label }: { label?: Label | false }) {
   return label ? <span class={`tag ${label[1]}`}>{label[0]}</span> : null;

@@ -67,7 +67,9 @@ async def decide(
     `version` is the workflow version that an accepted proposal became.
     """
     now = timestamp(now_micros())
-    decision = Proposal(state=state, decide_time=now, decide_actor=author.actor, accepted_version=version)
+    decision = Proposal(
+        state=state, decide_time=now, decide_actor=author.actor, accepted_version=version, auto_accepted=auto
+    )
     sql = "UPDATE proposals SET state = $2, decision = $3 WHERE id = $1 RETURNING organization, chat_id"
     (row,) = await tx.all(sql, proposal_id, state_name(state), decision.SerializeToString())
     decided = ProposalDecided(

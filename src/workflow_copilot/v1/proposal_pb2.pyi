@@ -329,6 +329,7 @@ class Proposal(_message.Message):
     DROPPED_SCRIPTS_FIELD_NUMBER: _builtins.int
     PARTIAL_TEST_FIELD_NUMBER: _builtins.int
     SAVING_FIELD_NUMBER: _builtins.int
+    AUTO_ACCEPTED_FIELD_NUMBER: _builtins.int
     proposal_id: _builtins.str
     """The proposal's unique id."""
     state: Global___ProposalState.ValueType
@@ -365,6 +366,8 @@ class Proposal(_message.Message):
     """
     incident_id: _builtins.str
     """The incident that it is meant to fix, if any."""
+    auto_accepted: _builtins.bool
+    """For ACCEPTED, true if the chat's auto-accept accepted it. decide_actor then only sent the turn's message."""
     @_builtins.property
     def create_time(self) -> _timestamp_pb2.Timestamp:
         """When it was made."""
@@ -457,10 +460,11 @@ class Proposal(_message.Message):
         dropped_scripts: Global___DroppedScripts | None = ...,
         partial_test: Global___PartialTest | None = ...,
         saving: Global___Saving | None = ...,
+        auto_accepted: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["cases_change", b"cases_change", "create_time", b"create_time", "decide_time", b"decide_time", "dropped_scripts", b"dropped_scripts", "partial_test", b"partial_test", "replay", b"replay", "saving", b"saving"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_version", b"accepted_version", "base_version", b"base_version", "base_yaml", b"base_yaml", "cases_change", b"cases_change", "changes", b"changes", "chat_id", b"chat_id", "create_time", b"create_time", "decide_actor", b"decide_actor", "decide_time", b"decide_time", "diagnostics", b"diagnostics", "dropped_scripts", b"dropped_scripts", "hold_reasons", b"hold_reasons", "incident_id", b"incident_id", "partial_test", b"partial_test", "proposal_id", b"proposal_id", "repairs", b"repairs", "replay", b"replay", "risks", b"risks", "run_warnings", b"run_warnings", "saving", b"saving", "state", b"state", "test_failure", b"test_failure", "test_run_id", b"test_run_id", "truncated", b"truncated", "turn_id", b"turn_id", "unified_diff", b"unified_diff", "verification", b"verification", "workflow_id", b"workflow_id", "workflow_yaml", b"workflow_yaml"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accepted_version", b"accepted_version", "auto_accepted", b"auto_accepted", "base_version", b"base_version", "base_yaml", b"base_yaml", "cases_change", b"cases_change", "changes", b"changes", "chat_id", b"chat_id", "create_time", b"create_time", "decide_actor", b"decide_actor", "decide_time", b"decide_time", "diagnostics", b"diagnostics", "dropped_scripts", b"dropped_scripts", "hold_reasons", b"hold_reasons", "incident_id", b"incident_id", "partial_test", b"partial_test", "proposal_id", b"proposal_id", "repairs", b"repairs", "replay", b"replay", "risks", b"risks", "run_warnings", b"run_warnings", "saving", b"saving", "state", b"state", "test_failure", b"test_failure", "test_run_id", b"test_run_id", "truncated", b"truncated", "turn_id", b"turn_id", "unified_diff", b"unified_diff", "verification", b"verification", "workflow_id", b"workflow_id", "workflow_yaml", b"workflow_yaml"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -1,5 +1,5 @@
 import { useEffect, useLayoutEffect, useMemo, useRef } from "preact/hooks";
-import { Missing } from "../parts";
+import { ignoreSecondClick, Missing } from "../parts";
 import { Conversation } from "../state/conversation";
 import type { Outbox, Place } from "../state/outbox";
 import { Composer } from "./Composer";
@@ -45,6 +45,7 @@ export function Chat({ workflowId, chatId, incidentId, onStarted, suggestions = 
         // biome-ignore lint/a11y/noNoninteractiveTabindex: The keyboard can only scroll what it can focus.
         tabIndex={0}
         ref={log}
+        onClickCapture={ignoreSecondClick}
       >
         <div class="stack">
           <Missing live={live} />

@@ -1,6 +1,6 @@
 import { useSignal } from "@preact/signals";
 import { useEffect, useRef } from "preact/hooks";
-import { CopyButton, Note, Problem, ProblemOf, Yaml } from "../parts";
+import { CopyButton, ignoreSecondClick, Note, Problem, ProblemOf, Yaml } from "../parts";
 import type { Conversation } from "../state/conversation";
 import { dropFile, keepFile } from "../state/kept";
 import type { Outbox, Target } from "../state/outbox";
@@ -171,11 +171,6 @@ function obstacleTo({ typed }: Outbox, { as }: Target, corrects: boolean): strin
   if (typed.files.length) return "Files can be sent once this turn has ended.";
   if (/^\/[a-z]+$/i.test(typed.text.trim())) return "Commands work once this turn has ended.";
   return as === "guidance" && typed.correction && !corrects ? "Discard the old correction first." : "";
-}
-
-/** By a double click's second click, another button may have taken the place of the first. */
-function ignoreSecondClick(event: MouseEvent) {
-  if (event.detail > 1 && (event.target as Element).closest("button")) event.stopPropagation();
 }
 
 function AutoAccept({ chat }: { chat: Conversation }) {

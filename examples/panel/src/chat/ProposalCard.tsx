@@ -1,8 +1,6 @@
-import { timestampMs } from "@bufbuild/protobuf/wkt";
 import { useSignal } from "@preact/signals";
 import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { HoldReason, type Proposal, ProposalState, Verification } from "../../gen/workflow_copilot/v1/proposal_pb";
-import type { Turn } from "../../gen/workflow_copilot/v1/turn_pb";
 import { CopyButton, Diagnostics, Diff, Fold, type Label, List, Note, Tag, Time, visible, Yaml } from "../parts";
 import { reasonOf } from "../state/api";
 import type { Conversation } from "../state/conversation";
@@ -40,7 +38,7 @@ const HOLDS: Record<Exclude<HoldReason, HoldReason.UNSPECIFIED>, string> = {
 };
 
 /** Shows what Accept would store. If the workflow has changed since, that is the merged text, with its own replay. */
-export function ProposalCard({ chat, stored, turn }: { chat: Conversation; stored: Proposal; turn: Turn }) {
+export function ProposalCard({ chat, stored }: { chat: Conversation; stored: Proposal }) {
   const isPending = stored.state === ProposalState.PENDING;
   const { isOutdated, version } = chat.live.value!;
   const needsMerge = isPending && Boolean(isOutdated);
@@ -75,7 +73,7 @@ export function ProposalCard({ chat, stored, turn }: { chat: Conversation; store
           <Tag label={[harm, "bad"]} />
         ))}
       </h3>
-      {isPending || turn.turnId === chat.latest.value?.turnId ? (
+      {isPending || stored.turnId === chat.latest.value?.turnId ? (
         <Content proposal={proposal} />
       ) : (
         <Fold summary="The change, and its proof">
@@ -84,7 +82,7 @@ export function ProposalCard({ chat, stored, turn }: { chat: Conversation; store
       )}
       {isPending && !preview?.error && (
         <small role="status">
-          {preview && !preview.value ? "Replaying it…" : "Runs and cases that came after this check are not in it."}{" "}
+          {preview && !preview.value ? "Replaying it…" : "Later runs and cases are not in this check."}{" "}
           <button type="button" class="link" onClick={() => replays.value++}>
             Check it again
           </button>
@@ -141,7 +139,7 @@ export function ProposalCard({ chat, stored, turn }: { chat: Conversation; store
             {isUnderWay && <small>You can decide once the turn below has ended.</small>}
           </fieldset>
         ) : (
-          <Decision proposal={stored} turn={turn} />
+          <Decision proposal={stored} />
         )}
       </div>
     </div>
@@ -149,13 +147,11 @@ export function ProposalCard({ chat, stored, turn }: { chat: Conversation; store
 }
 
 /** It takes the place of the buttons, which is where the user is looking. */
-function Decision({ proposal, turn }: { proposal: Proposal; turn: Turn }) {
-  const { state, acceptedVersion, decideActor, decideTime } = proposal;
+function Decision({ proposal }: { proposal: Proposal }) {
+  const { state, acceptedVersion, autoAccepted, decideActor, decideTime } = proposal;
   if (state === ProposalState.SUPERSEDED) return <small>A later turn replaced or withdrew it.</small>;
   const isAccepted = state === ProposalState.ACCEPTED;
-  // Only auto-accept decides before the turn has ended. The actor is then whoever sent the message.
-  const isAutomatic = decideTime && turn.endTime && timestampMs(decideTime) <= timestampMs(turn.endTime);
-  const who = isAutomatic ? "auto-accept" : decideActor;
+  const who = autoAccepted ? "auto-accept" : decideActor;
   return (
     <Note tone={isAccepted ? "good" : "plain"}>
       {isAccepted ? `Accepted as version ${acceptedVersion}` : "Rejected"}

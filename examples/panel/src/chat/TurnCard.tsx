@@ -42,7 +42,7 @@ export function TurnCard({ chat, exchange }: Props) {
       {activity.truncated && <small>This turn's first steps are no longer kept.</small>}
       {entries.sort((a, b) => a.time - b.time).map((entry) => entry.view)}
       {reply && <p class="reply">{reply}</p>}
-      {proposal && <ProposalCard chat={chat} stored={proposal} turn={turn} />}
+      {proposal && <ProposalCard chat={chat} stored={proposal} />}
       {unread.map((message) => (
         <Sent
           key={message.messageId}

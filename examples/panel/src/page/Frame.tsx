@@ -12,9 +12,6 @@ interface Props {
 
 export const focusHeading = () => document.querySelector<HTMLElement>("main h2")?.focus();
 
-/** For a button that can appear under the pointer, where the second click of a double click must not count. */
-export const onSingleClick = (act: () => unknown) => (event: MouseEvent) => event.detail < 2 && act();
-
 export function Head({ title, children, tabs }: Props) {
   return (
     <div class="head stack">

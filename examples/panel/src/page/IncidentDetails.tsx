@@ -49,7 +49,7 @@ export function IncidentDetails({ incident, onAcceptData }: { incident: Incident
   return (
     <Body name="Incident">
       {incident.state === IncidentState.MUTED && (
-        <Note tone="plain">Its runs are counted, but nothing explains or fixes it.</Note>
+        <Note tone="plain">It is muted: its runs are counted, but no new fix is drafted.</Note>
       )}
       {incident.state === IncidentState.RESOLVED && (
         <Note tone="good">

@@ -7,7 +7,7 @@ import { activity } from "../state/api";
 import { titleOf } from "../state/lists";
 import { events, Live, OF_INCIDENTS } from "../state/live";
 import { type Address, settle } from "./address";
-import { Body, focusHeading, Head, onSingleClick, Stranded } from "./Frame";
+import { Body, focusHeading, Head, Stranded } from "./Frame";
 import { IncidentDetails } from "./IncidentDetails";
 import { fixOf, INCIDENT_STATES, runsOf } from "./labels";
 import { scriptedMessages } from "./script";
@@ -49,12 +49,7 @@ export function IncidentPage({ at, incidentId }: { at: Address; incidentId: stri
             {!showsChat &&
               !incident.dataAccepted &&
               CHANGES.filter(({ from }) => from.includes(incident.state)).map(({ words, to }) => (
-                <button
-                  type="button"
-                  key={words}
-                  disabled={action.busy.value}
-                  onClick={onSingleClick(() => update({ state: to }))}
-                >
+                <button type="button" key={words} disabled={action.busy.value} onClick={() => update({ state: to })}>
                   {words}
                 </button>
               ))}

@@ -10,8 +10,7 @@ import {
 } from "../../gen/workflow_copilot/v1/activity_pb";
 import { type Label, Note, ProblemOf, plural, Tag } from "../parts";
 import { Action } from "../state/action";
-import { activity } from "../state/api";
-import { onSingleClick } from "./Frame";
+import { activity, SLOW_TIMEOUT_MS } from "../state/api";
 import { versionName } from "./labels";
 
 const MAX_SECONDS = 60;
@@ -44,7 +43,8 @@ export function Reruns({ incident }: { incident: Incident }) {
   const ask = (request: { validateOnly?: true; runIds?: string[]; publishedDigest?: string }) =>
     action.run(async (call) => {
       asked.value = undefined; // If this call fails, the last answer may no longer be true.
-      const answer = await activity.rerunIncident({ incidentId, maxSeconds: MAX_SECONDS, ...request }, call);
+      const options = { ...call, timeoutMs: SLOW_TIMEOUT_MS };
+      const answer = await activity.rerunIncident({ incidentId, maxSeconds: MAX_SECONDS, ...request }, options);
       asked.value = { answer, basis: basisOf(incident) };
     });
   const outcomes = [
@@ -97,7 +97,7 @@ export function Reruns({ incident }: { incident: Incident }) {
                 type="button"
                 class="primary"
                 // It names the runs and the version that the user saw, so nothing else is started.
-                onClick={onSingleClick(() => ask({ runIds: ready, publishedDigest: answer.publishedDigest }))}
+                onClick={() => ask({ runIds: ready, publishedDigest: answer.publishedDigest })}
               >
                 Start {plural(ready.length, "run")} on the real site
               </button>

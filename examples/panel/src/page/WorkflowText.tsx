@@ -13,7 +13,7 @@ import { kept } from "../state/kept";
 import { allWorkflows } from "../state/lists";
 import { events, Live, OF_WORKFLOWS } from "../state/live";
 import { address, href } from "./address";
-import { Body, Head, onSingleClick } from "./Frame";
+import { Body, Head } from "./Frame";
 
 type Call = { signal: AbortSignal };
 
@@ -161,7 +161,7 @@ function NewerWork({
       <Diff name={`Version ${version}`} text={diff.value ?? ""} />
       {(diff.value !== undefined || Boolean(diff.error)) && (
         <div class="row">
-          <button type="button" onClick={onSingleClick(onSeen)}>
+          <button type="button" onClick={onSeen}>
             Let my text replace version {version}
           </button>
         </div>
@@ -237,11 +237,7 @@ function Save({ text, action, words, save, isBlocked, children }: SaveProps) {
           <Diagnostics diagnostics={errors} />
           {checked.value.text === text && (
             <div class="row">
-              <button
-                type="button"
-                disabled={isOff}
-                onClick={onSingleClick(() => action.run((call) => save(text, call)))}
-              >
+              <button type="button" disabled={isOff} onClick={() => action.run((call) => save(text, call))}>
                 Store it with its errors
               </button>
               <small>The copilot can then help to fix them.</small>

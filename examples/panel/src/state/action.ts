@@ -2,6 +2,9 @@ import { signal } from "@preact/signals";
 import { persist, SLOW_TIMEOUT_MS, sleep, TIMEOUT_MS } from "./api";
 import { describe } from "./problems";
 
+/** Long enough for a second try after a connection that has gone silent. */
+const GIVE_UP_MS = TIMEOUT_MS + 5000;
+
 /** What some buttons do: one call at a time, and then a read of what is true now. */
 export class Action {
   readonly busy = signal(false);
@@ -10,12 +13,12 @@ export class Action {
   constructor(private readonly shows?: { refresh(): Promise<void> }) {}
 
   /** `call` must be safe to repeat. It is given up after a while, so that a click cannot take effect much later. */
-  async run(call: (options: { signal: AbortSignal; timeoutMs: number }) => Promise<unknown>) {
+  async run(call: (options: { signal: AbortSignal }) => Promise<unknown>) {
     if (this.busy.value) return;
     [this.busy.value, this.problem.value] = [true, ""];
-    const options = { signal: AbortSignal.timeout(SLOW_TIMEOUT_MS), timeoutMs: SLOW_TIMEOUT_MS };
+    const options = { signal: AbortSignal.timeout(SLOW_TIMEOUT_MS) };
     try {
-      await persist(() => call(options), AbortSignal.timeout(TIMEOUT_MS));
+      await persist(() => call(options), AbortSignal.timeout(GIVE_UP_MS));
     } catch (error) {
       this.problem.value = describe(error);
     }

@@ -13,14 +13,14 @@ export function previewOf({ proposalId, workflowId }: Proposal): Live<Proposal> 
   );
 }
 
-export const isWorseAfterMerge = (error: unknown) =>
+const isWorseAfterMerge = (error: unknown) =>
   reasonOf(error) === "MERGE_CONFLICT" && Boolean(infoOf(error)?.metadata.proposal_id);
 
 /** The service does not accept a merge that does new harm until the user has seen it. A preview counts as that. */
 export async function acceptMerged(preview: Proposal, call: { signal: AbortSignal }) {
   const { proposalId } = preview;
   try {
-    await copilot.acceptProposal({ proposalId, merge: true }, call);
+    await copilot.acceptProposal({ proposalId, merge: true }, { ...call, timeoutMs: SLOW_TIMEOUT_MS });
   } catch (error) {
     if (!isWorseAfterMerge(error)) throw error;
     const merged = (await copilot.getProposal({ proposalId }, call)).proposal!;
