@@ -39,8 +39,9 @@ class Relay:
         self.connections += 1
         with contextlib.closing(writer), contextlib.suppress(OSError):
             if not self.down:
+                self._writers.add(writer)  # Before the wait, so that a cut in the meantime does not miss it.
                 far_reader, far_writer = await asyncio.open_connection(*self.target.split(":"))
-                self._writers |= {writer, far_writer}
+                self._writers.add(far_writer)
                 await asyncio.gather(self._copy(reader, far_writer, False), self._copy(far_reader, writer, True))
 
     async def _copy(self, reader, writer, answers):

@@ -12,12 +12,19 @@ from tests.support.programs import require
 PATIENCE_MS = 60_000  # A bound for each condition, not a measurement.
 WIDE, NARROW = {"width": 1180, "height": 860}, {"width": 380, "height": 700}
 AXE = EXAMPLES / "panel/node_modules/axe-core/axe.min.js"
+OTHERS = "Other open incidents"
+TOO_WIDE = """() => [...document.querySelectorAll("html, main, nav, .sidebar, .head, .body, .log, .composer")]
+    .filter((part) => part.scrollWidth > part.clientWidth).map((part) => part.className || part.tagName)"""
 COUNT_FILES = """() => new Promise((resolve) => {
     indexedDB.open("workflow-copilot").onsuccess = ({target: {result: database}}) => {
         database.transaction("files").objectStore("files").count().onsuccess = ({target}) => resolve(target.result);
     };
 })"""
 expect.set_options(timeout=PATIENCE_MS)
+
+
+async def until(condition):
+    return await eventually(condition, seconds=PATIENCE_MS / 1000)
 
 
 class Tab:
@@ -45,6 +52,11 @@ class Tab:
     async def settled(self):
         await expect(self.log).to_have_attribute("aria-busy", "false")
 
+    async def idle(self):
+        """A reply is shown before its turn has ended, and a message that is sent in between would steer that turn."""
+        await expect(self.button("Cancel")).to_have_count(0)
+        await self.settled()
+
     async def say(self, text):
         await self.settled()
         await self.box.fill(text)
@@ -56,7 +68,13 @@ class Tab:
         async with self.page.expect_file_chooser() as chooser:
             await self.button("Attach").click()
         await (await chooser.value).set_files({"name": name, "mimeType": "application/vnd.ms-excel", "buffer": content})
-        await eventually(lambda: self.page.evaluate(f"({COUNT_FILES})().then((count) => count > {before})"))
+        await until(lambda: self.page.evaluate(f"({COUNT_FILES})().then((count) => count > {before})"))
+
+    async def second_click(self, box):
+        """The second click of a slow double click, on whatever is in that place by now."""
+        await self.page.mouse.move(box["x"] + 9, box["y"] + 9)
+        await self.page.mouse.down(click_count=2)
+        await self.page.mouse.up(click_count=2)
 
     async def keeps_nothing(self):
         """Whether the browser's storage is empty."""
@@ -74,6 +92,24 @@ class Tab:
             await self.page.evaluate(AXE.read_text())
         found = await self.page.evaluate("axe.run({resultTypes: ['violations']}).then(({violations}) => violations)")
         return [(fault["id"], node["html"][:200]) for fault in found for node in fault["nodes"]]
+
+    async def too_wide(self):
+        """The parts that scroll sideways."""
+        return await self.page.evaluate(TOO_WIDE)
+
+    async def faults_in_every_look(self, on_each=None):
+        """What axe finds and what is too wide, narrow and wide, dark and light. Awaits `on_each(look)` in each."""
+        faults, size_before = [], self.page.viewport_size
+        for width, size in (("narrow", NARROW), ("wide", WIDE)):
+            await self.page.set_viewport_size(size)
+            for scheme in ("dark", "light"):
+                await self.page.emulate_media(color_scheme=scheme)
+                if on_each:
+                    await on_each(f"{width}.{scheme}")
+                faults += [(width, scheme, fault) for fault in await self.accessibility_faults()]
+            faults += [(width, "too wide", part) for part in await self.too_wide()]
+        await self.page.set_viewport_size(size_before)
+        return faults
 
 
 async def _tab(context, url):

@@ -6,9 +6,8 @@ import pytest
 
 from scripts.panel import add_page
 from tests.interop.panel.browser import chromium
+from tests.interop.panel.records import create
 from tests.support.relay import Relay
-from tests.support.turns import WORKFLOW
-from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest
 
 
 @pytest.fixture
@@ -26,7 +25,7 @@ async def relay(proxy, service):
 
 @pytest.fixture
 async def workflow_id(service):
-    return (await service.workflows.CreateWorkflow(CreateWorkflowRequest(yaml=WORKFLOW))).workflow.workflow_id
+    return await create(service)
 
 
 @pytest.fixture

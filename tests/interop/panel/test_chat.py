@@ -5,14 +5,13 @@ import re
 
 from playwright.async_api import expect
 
-from tests.interop.panel.browser import NARROW
-from tests.support.calls import eventually
-from tests.support.turns import DONE, HANG, call, set_field, set_wait, stored, told, waiting
+from tests.interop.panel.browser import NARROW, until
+from tests.interop.panel.records import STUCK
+from tests.support.turns import DONE, HANG, call, set_wait, stored, told, waiting
 from workflow_copilot.copilot.events import expire_events
 from workflow_copilot.store.database import now_micros
 from workflow_copilot.testing import Step
 
-STUCK = [set_field("no_such_block", "url", "x")] * 3
 LINES = ".bubble > p, .reply, .step"
 
 
@@ -24,7 +23,7 @@ async def test_the_diff_grows_and_steering_is_read_once(tab, service, workflow_i
     answers.release()
     await expect(tab.region("Draft").locator(".added")).to_have_text(["+ wait_sec: 7"])
     await expect(tab.replies).to_have_text(["First the wait."])
-    await eventually(lambda: model.open_calls)
+    await until(lambda: model.open_calls)
 
     await tab.say("And be brief")
     await expect(tab.log.get_by_text("Not read yet")).to_be_in_viewport()
@@ -45,7 +44,7 @@ async def test_the_diff_grows_and_steering_is_read_once(tab, service, workflow_i
 async def test_steers_and_guidance_keep_their_places_after_a_reload_and_an_expiry(tab, service, model, answers):
     model.play(set_wait(7, "First the wait."), *STUCK, DONE)
     await tab.say("Wait longer")
-    await eventually(lambda: model.open_calls)
+    await until(lambda: model.open_calls)
     await tab.say("And be brief")  # It is stored before the first text, and read after it.
     await expect(tab.log).to_contain_text("Not read yet")
     for _ in range(5):
@@ -75,7 +74,7 @@ async def test_a_steer_is_in_sight_under_a_long_draft_in_a_narrow_window(tab, mo
     await tab.say("Add comments")
     answers.release()
     await expect(tab.region("Draft")).to_be_in_viewport()
-    await eventually(lambda: model.open_calls)
+    await until(lambda: model.open_calls)
     await tab.log.press("Home")
     await expect(tab.sent.first).to_be_in_viewport(ratio=1)
 
@@ -169,6 +168,7 @@ async def test_the_commands_are_those_of_the_services_help(tab, model):
     await expect(tab.replies).to_contain_text(["/help shows this."])
     assert offered == re.findall(r"^- (/\w+)", await tab.replies.text_content(), re.MULTILINE)
 
+    await tab.idle()
     model.play(DONE)
     await tab.say("/cart is wrong")
     await expect(tab.replies.last).to_have_text("Done.")
@@ -188,5 +188,4 @@ async def test_text_stays_text_and_a_diff_hides_nothing(tab, model):
     await expect(tab.sent).to_have_text([markup, markup])
     await expect(tab.replies).to_have_text([markup, markup, "Done."])
     assert await tab.log.locator("img, b, a").count() == 0
-    for part in (tab.page.locator("html"), tab.log):
-        assert await part.evaluate("part => part.scrollWidth <= part.clientWidth")
+    assert await tab.too_wide() == []

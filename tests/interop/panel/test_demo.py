@@ -11,14 +11,12 @@ from playwright.async_api import expect
 
 from scripts import envoy
 from scripts.panel import EXAMPLES
-from tests.interop.panel.pages import faults_in_every_look
+from tests.interop.panel.browser import OTHERS
 from tests.support.guides import Page
 from tests.support.paths import ROOT
 from tests.support.programs import require
 from tests.support.service import environment
 from tests.support.turns import DONE, WORKFLOW
-
-OTHERS = "Other open incidents"
 
 
 @contextlib.asynccontextmanager
@@ -65,7 +63,7 @@ async def see_the_incidents(tab):
 async def see_the_proofs(tab):
     await tab.open("Post an invoice to the ledger", under="Needs you")
     await expect(tab.proposal.locator(".elements").first).to_contain_text(re.compile("found <input"))
-    assert await faults_in_every_look(tab) == []
+    assert await tab.faults_in_every_look() == []
     await tab.view("Costs")
     await expect(tab.main.get_by_role("row", name="A whole run")).to_contain_text("25,200")
 

@@ -6,17 +6,17 @@ import pytest
 from playwright.async_api import expect
 
 from scripts.panel import add_page
-from tests.interop.panel.pages import fail, faults_in_every_look, lose_answer, second_click
+from tests.interop.panel.browser import OTHERS
+from tests.interop.panel.network import lose_answer
+from tests.interop.panel.records import STUCK, fail
 from tests.support.access import new_key
 from tests.support.account import TEMPLATE, Account, answered, failing
 from tests.support.ledger import Ledger, swapped
 from tests.support.reruns import INVOICES, Invoices
 from tests.support.skyvern import Reading, ago, entry
-from tests.support.turns import DONE, WORKFLOW, call, send, set_field, set_wait, update
+from tests.support.turns import DONE, WORKFLOW, call, send, set_wait, update
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.workflow import load
-
-OTHERS = "Other open incidents"
 
 
 async def get(service, incident_id):
@@ -91,7 +91,7 @@ async def test_its_page_says_what_went_wrong_what_changed_and_why_its_fix_is_que
         await expect(page).to_contain_text(words)
     times = [await time.get_attribute("datetime") for time in await page.locator("dd time").all()]
     assert [time[:19] for time in times] == [at.ToJsonString()[:19] for at in (incident.first_time, incident.last_time)]
-    assert await faults_in_every_look(tab) == []
+    assert await tab.faults_in_every_look() == []
 
 
 async def test_it_is_muted_reopened_and_resolved_once_by_a_double_click_and_stays_in_sight(tab, service, workflow_id):
@@ -107,7 +107,7 @@ async def test_it_is_muted_reopened_and_resolved_once_by_a_double_click_and_stay
         await tab.button(button).click()
         await expect(tab.main.get_by_text(state, exact=True)).to_be_visible()
         await expect(tab.main.locator(".head button").last).to_be_enabled()
-        await second_click(tab, box)
+        await tab.second_click(box)
         await tab.view("Chat and fix")
         await tab.settled()
         assert (await get(service, incident_id)).state == pb.IncidentState.Value(f"INCIDENT_STATE_{state.upper()}")
@@ -116,7 +116,7 @@ async def test_it_is_muted_reopened_and_resolved_once_by_a_double_click_and_stay
         await tab.view("Incident")
     await expect(tab.main).to_contain_text("A person resolved it")
     await expect(tab.lists).to_contain_text("Muted and resolved incidents (1)")
-    assert await faults_in_every_look(tab) == []
+    assert await tab.faults_in_every_look() == []
 
 
 async def test_wrong_data_stands_beside_the_usual_and_can_be_accepted(relay, visit, service):
@@ -128,7 +128,7 @@ async def test_wrong_data_stands_beside_the_usual_and_can_be_accepted(relay, vis
         ['Latest run: numbers as text such as "$999.99" in every row', 'Usually: codes such as "AA-99999"']
     )
     await tab.main.get_by_text("Is the new data right?").click()
-    assert await faults_in_every_look(tab) == []
+    assert await tab.faults_in_every_look() == []
 
     await tab.button("Accept the data as right").dblclick()
     await expect(tab.main).to_contain_text("A person said that the data is right")
@@ -139,9 +139,7 @@ async def test_wrong_data_stands_beside_the_usual_and_can_be_accepted(relay, vis
 
 async def test_one_whose_chat_asks_or_is_paused_needs_a_person_unless_it_is_muted(tab, service, workflow_id, model):
     incident_id = await fail(service, workflow_id)
-    model.play(
-        call("ask_user", question="Which table?", options=["Orders", "Bills"]), *[set_field("no", "url", "x")] * 3
-    )
+    model.play(call("ask_user", question="Which table?", options=["Orders", "Bills"]), *STUCK)
     await send(service, workflow_id=workflow_id, incident_id=incident_id)
     await tab.open("Asks a question", under="Needs you")
     await expect(tab.region(OTHERS)).to_contain_text("None.")
@@ -174,7 +172,7 @@ async def previewed(address, visit, invoices):
 async def test_run_again_starts_what_was_shown_once_even_if_the_answer_is_lost(previewed, invoices):
     tab = previewed
     await expect(tab.region("Runs to start again")).to_be_focused()
-    assert await faults_in_every_look(tab) == [] and not invoices.started
+    assert await tab.faults_in_every_look() == [] and not invoices.started
     await lose_answer(tab, "RerunIncident")
     await tab.page.route("**/GetIncident", lambda _: None)  # The tab does not hear of the third run.
     invoices.ran("A-3")

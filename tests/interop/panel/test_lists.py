@@ -6,7 +6,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.interop.panel.pages import SCROLLS_SIDEWAYS, create, fail, faults_in_every_look
+from tests.interop.panel.records import create, fail
 from tests.support.turns import DONE, WORKFLOW, call, propose, send
 
 MOST_PRESSES = 14
@@ -44,7 +44,7 @@ async def busy(relay, visit, service, model):
 
 async def test_a_waiting_fix_is_a_few_keys_away(busy):
     tab = busy
-    assert await faults_in_every_look(tab) == []
+    assert await tab.faults_in_every_look() == []
     presses = await tab_to(tab, tab.region("Needs you").get_by_role("link", name="Shop 60"))
     await tab.page.keyboard.press("Enter")
     await expect(tab.main.get_by_role("heading", name="Shop 60")).to_be_focused()
@@ -72,7 +72,7 @@ async def test_a_narrow_window_shows_the_chat_at_once_and_goes_back_to_the_same_
         await entry.click()
         for part in (tab.box, tab.button("Send"), tab.page.get_by_role("link", name="Lists")):
             await expect(part).to_be_in_viewport(ratio=1)
-        assert await tab.page.evaluate(SCROLLS_SIDEWAYS) == []
+        assert await tab.too_wide() == []
         await go_back()
         await expect(entry).to_be_focused()
         assert await entry.bounding_box() == place
@@ -165,7 +165,7 @@ async def test_by_keyboard_in_a_narrow_window_text_stays_text(relay, visit, mode
 
     await expect(tab.sent).to_have_text([markup, markup])
     assert await tab.page.locator("img, b, a[href='/x']").count() == 0
-    assert await tab.page.evaluate(SCROLLS_SIDEWAYS) == []
+    assert await tab.too_wide() == []
     await press(tab.page.get_by_role("link", name="Lists"))
     await expect(tab.region("Workflows")).to_contain_text(markup)
-    assert await tab.page.evaluate(SCROLLS_SIDEWAYS) == []
+    assert await tab.too_wide() == []

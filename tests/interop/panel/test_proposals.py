@@ -1,6 +1,5 @@
 """A proposal's card shows what Accept would store, and what that would do."""
 
-import asyncio
 import re
 
 import pytest
@@ -8,13 +7,13 @@ from playwright.async_api import expect
 
 from scripts.panel import add_page
 from scripts.panel.service import scripted_demo
+from tests.interop.panel.records import THEIRS
 from tests.support.replay import SHIPS_NOTHING, with_runs
 from tests.support.sketch import block, workflow
 from tests.support.skyvern import Reading, entry
 from tests.support.turns import (
     DONE,
     TEST,
-    WORKFLOW,
     call,
     propose,
     run_tested,
@@ -26,7 +25,6 @@ from tests.support.turns import (
 from workflow_copilot.v1.cases_pb2 import UpdateCasesRequest
 from workflow_copilot.v1.proposal_pb2 import HoldReason
 
-THEIRS = WORKFLOW.replace("Keep this", "Keep that")
 WAIT_AGAIN = call(
     "replace_text", old="wait_sec: 5", new="wait_sec: 5\n    - {block_type: wait, label: again, wait_sec: 1}"
 )
@@ -59,8 +57,7 @@ async def test_a_merge_is_shown_before_it_is_accepted_and_after(tab, service, wo
     await update(service, workflow_id, THEIRS)
     await expect(text).to_have_value(waiting(7, THEIRS))
 
-    held = asyncio.Queue()
-    await tab.page.route("**/AcceptProposal", held.put_nowait)
+    await tab.page.route("**/AcceptProposal", lambda _: None)
     latest = THEIRS.replace("Keep that", "Keep those")
     await update(service, workflow_id, latest, base_version=2)
     await expect(tab.proposal).to_contain_text("version 3. This still shows the proposal as it was made")
@@ -185,6 +182,8 @@ async def test_auto_accept_names_itself_and_says_why_it_holds_one(tab, service, 
     await tab.open("Ship new orders")
     await expect(tab.main.get_by_role("heading", name="Ship new orders")).to_be_visible()
     await tab.say("/check")
+    await expect(tab.replies).to_have_count(1)
+    await tab.idle()
     box = tab.page.get_by_label("Auto-accept")
     await box.click()
     await expect(box).to_be_checked()
@@ -242,7 +241,7 @@ async def test_the_demos_proofs_differ_in_colour_and_words(proxy, visit):
     async with scripted_demo() as demo:
         await demo.settled()
         tab = await visit(f"http://{await proxy(demo, change=lambda config: add_page(config, demo.messages))}")
-        await tab.lists.get_by_role("link", name="Refund returned parcels").first.click()
+        await tab.open("Refund returned parcels", under="Needs you")
         await tab.view("Chat and fix")
         await expect(tab.proposal.get_by_role("heading")).to_contain_text("Breaks 1 run")
         await expect(tab.proposal).to_contain_text("Held for a person: The copilot drafted this fix by itself.")
@@ -255,6 +254,7 @@ async def test_the_demos_proofs_differ_in_colour_and_words(proxy, visit):
         await tab.open("Post an invoice to the ledger")
         await tab.button("Make this cheaper to run").wait_for()
         await tab.main.get_by_role("link", name="New chat").click()
+        await expect(tab.log).to_contain_text("Describe a change.")
         await tab.button("Use a wrong selector").click()
         await expect(tab.proposal.get_by_role("heading")).to_contain_text("Differs in 2 runs")
         await expect(tab.proposal.locator(".elements").first).to_contain_text(

@@ -1,6 +1,5 @@
 """A message is stored once, in its own chat, or comes back to its box with the reason."""
 
-import asyncio
 import random
 import struct
 import zlib
@@ -8,18 +7,12 @@ import zlib
 import pytest
 from playwright.async_api import expect
 
-from tests.support.calls import eventually
-from tests.support.turns import DONE, WORKFLOW, call, history, set_field, told, waiting
-from workflow_copilot.v1.activity_pb2 import RecordRunRequest, Run
+from tests.interop.panel.browser import OTHERS, until
+from tests.interop.panel.network import hold
+from tests.interop.panel.records import STUCK, create, fail
+from tests.support.turns import DONE, call, history, told, waiting
 from workflow_copilot.v1.copilot_pb2 import SENDER_USER, ListChatsRequest
-from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest, DeleteWorkflowRequest
-
-
-async def hold(tab, rpc):
-    """Keeps the page's next such call from the service. The queue gives its route."""
-    held = asyncio.Queue()
-    await tab.page.route(f"**/{rpc}", lambda route: held.put_nowait(route), times=1)
-    return held
+from workflow_copilot.v1.workflow_pb2 import DeleteWorkflowRequest
 
 
 async def stored_messages(service):
@@ -29,19 +22,19 @@ async def stored_messages(service):
     return [[one.content for one in each.messages if one.sender == SENDER_USER] for each in histories]
 
 
-async def send_unanswered(tab, text, *, arrives, rpc="SendMessage"):
+async def send_unanswered(tab, text, *, arrives):
     """The page never hears of this message, whether or not the service gets it."""
     await tab.page.evaluate(
-        """([rpc, arrives]) => {
+        """(arrives) => {
             const real = fetch;
             window.fetch = (url, request) => {
-                if (!url.endsWith(rpc)) return real(url, request);
+                if (!url.endsWith("SendMessage")) return real(url, request);
                 window.fetch = real;
                 if (arrives) real(url, {...request, signal: null});
                 return new Promise((_, reject) => request.signal.addEventListener("abort", reject));
             };
         }""",
-        [rpc, arrives],
+        arrives,
     )
     await tab.say(text)
     await expect(tab.box).to_have_value("")
@@ -64,11 +57,11 @@ async def test_a_message_with_10_mb_of_files_that_is_on_its_way_at_a_reload_is_s
         await tab.attach(name, large_picture())
     await send_unanswered(tab, "Only once", arrives=arrives)
     if arrives:
-        await eventually(lambda: model.requests, seconds=60)
+        await until(lambda: model.requests)
     await tab.page.reload()
     await expect(tab.replies).to_have_text(["Done."])
     await expect(tab.log).to_contain_text("Attached: c.png")
-    await eventually(tab.keeps_nothing)
+    await until(tab.keeps_nothing)
     assert await stored_messages(service) == [["Only once"]]
 
 
@@ -79,22 +72,23 @@ async def test_a_message_with_no_answer_can_be_taken_back_and_sent_again(tab, se
         await send_unanswered(tab, text, arrives=arrives)
         await expect(tab.log).to_contain_text("The service has not confirmed this yet")
         if arrives:
-            await eventually(lambda count=count: len(model.requests) == count)
+            await until(lambda count=count: len(model.requests) == count)
         await tab.button("Stop trying").click()
         await expect(tab.alert).to_contain_text("never confirmed")
         await expect(tab.box).to_have_value(text)
         await tab.box.press("Enter")
-        await eventually(tab.keeps_nothing)
+        await until(tab.keeps_nothing)
         await expect(tab.replies).to_have_count(count)
+        await tab.idle()
     assert await stored_messages(service) == [["In a new chat", "In that chat"]]
 
 
 async def test_a_closed_tabs_message_comes_back_and_cannot_start_a_second_chat_unnoticed(tab, service, model):
     model.play(DONE)
     await send_unanswered(tab, "Wait longer", arrives=True)
-    await eventually(lambda: model.requests)
+    await until(lambda: model.requests)
     await tab.page.close(run_before_unload=True)
-    await eventually(tab.page.is_closed)
+    await until(tab.page.is_closed)
     tab = await tab.another_tab()
     await expect(tab.alert).to_contain_text("never confirmed")
     await expect(tab.box).to_have_value("Wait longer")
@@ -106,13 +100,12 @@ async def test_a_closed_tabs_message_comes_back_and_cannot_start_a_second_chat_u
 
 async def test_a_refusal_by_the_proxy_after_a_lost_answer_does_not_lead_to_a_second_chat(tab, service, model):
     model.play(DONE)
-    held = asyncio.Queue()
-    await tab.page.route("**/SendMessage", lambda route: held.put_nowait(route), times=2)
+    held = await hold(tab, "SendMessage", times=2)
     await tab.say("Only once")
-    first = await held.get()
+    first = await held()
     await first.fetch()
     await first.abort()
-    await (await held.get()).fulfill(status=401)
+    await (await held()).fulfill(status=401)
     await expect(tab.alert).to_contain_text("Sign in")
     await tab.button("Send").click()
     await expect(tab.replies).to_have_text(["Done."])
@@ -120,13 +113,12 @@ async def test_a_refusal_by_the_proxy_after_a_lost_answer_does_not_lead_to_a_sec
 
 
 async def test_a_refused_suggestion_is_found_and_can_be_discarded_once_its_page_is_gone(tab, service, workflow_id):
-    run = Run(run_id="run-1", workflow_id=workflow_id, status="RUN_STATUS_TIMED_OUT")
-    await service.activity.RecordRun(RecordRunRequest(run=run))
-    await tab.open("Report", under="Other open incidents")
+    await fail(service, workflow_id)
+    await tab.open("Report", under=OTHERS)
     await tab.view("Chat and fix")
     held = await hold(tab, "SendMessage")
     await tab.button("Why do these runs fail? Fix it if you can.").click()
-    route = await held.get()
+    route = await held()
     await tab.open("Report")
     await route.fulfill(status=403)
     unsent = tab.lists.get_by_role("link", name="Not sent")
@@ -138,10 +130,10 @@ async def test_a_refused_suggestion_is_found_and_can_be_discarded_once_its_page_
 
 
 async def test_a_refusal_is_found_from_elsewhere_and_after_a_reload(tab, service):
-    await service.workflows.CreateWorkflow(CreateWorkflowRequest(yaml=WORKFLOW.replace("Report", "Other")))
+    await create(service, "Other")
     held, text = await hold(tab, "SendMessage"), "x" * 100_001
     await tab.say(text)
-    route = await held.get()
+    route = await held()
     await tab.box.fill("And more")
     await tab.open("Other")
     await route.continue_()
@@ -169,14 +161,14 @@ async def test_a_file_reaches_the_model_and_a_refused_one_loses_no_message(tab, 
     await expect(tab.replies).to_have_text(["Done."])
     await expect(tab.log).to_contain_text("Attached: orders.csv")
     assert "A17,30" in told(model.requests[0])
-    await eventually(tab.keeps_nothing)
+    await until(tab.keeps_nothing)
 
 
 async def test_typing_goes_on_while_a_chat_starts_and_an_option_leaves_the_box_alone(tab, service, model):
     model.play(call("ask_user", question="How?", options=["By email", "By post"]), DONE)
     held = await hold(tab, "SendMessage")
     await tab.say("Tell me")
-    route = await held.get()
+    route = await held()
     await tab.page.keyboard.type("And then")
     await route.continue_()
     await expect(tab.button("By email")).to_be_enabled()
@@ -195,24 +187,25 @@ async def test_a_chat_that_started_behind_another_view_is_the_one_that_opens(tab
     model.play(DONE)
     held = await hold(tab, "SendMessage")
     await tab.say("Hello")
-    route = await held.get()
+    route = await held()
     await tab.view("Costs")
     await expect(tab.box).to_have_count(0)
     await route.continue_()
-    await eventually(tab.keeps_nothing)
+    await until(tab.keeps_nothing)
     await tab.page.get_by_role("link", name="Chat", exact=True).click()
     await expect(tab.replies).to_have_text(["Done."])
 
 
 async def test_guidance_for_a_pause_that_was_answered_first_comes_back_with_its_correction(tab, service, model):
-    model.play(*[set_field("no_such_block", "url", "x")] * 3)
+    model.play(*STUCK)
     await tab.say("Go")
     await tab.button("Correct the draft").click()
     await tab.page.get_by_label("Corrected draft").fill(waiting(42))
+    other = await tab.another_tab()
+    await expect(other.button("Stop")).to_be_enabled()
     held = await hold(tab, "ResumeTurn")
     await tab.say("Use mine")
-    route = await held.get()
-    other = await tab.another_tab()
+    route = await held()
     await other.button("Stop").click()
     await expect(other.log).to_contain_text("Stopped.")
     await route.continue_()
@@ -223,16 +216,17 @@ async def test_guidance_for_a_pause_that_was_answered_first_comes_back_with_its_
 
 
 async def test_a_late_steer_gets_its_own_turn_and_one_that_meets_a_pause_is_read_after_it(tab, service, model, answers):
-    model.play(DONE, *[set_field("no_such_block", "url", "x")] * 3, DONE)
+    model.play(DONE, *STUCK, DONE)
 
     async def steer_as_the_turn_stops(text, calls, shown):
         await expect(tab.button("Steer")).to_be_visible()
         held = await hold(tab, "SteerTurn")
         await tab.say(text)
-        route = await held.get()
+        route = await held()
         for _ in range(calls):
             answers.release()
         await expect(shown).to_be_visible()
+        await expect(tab.button("Cancel")).to_have_count(0)
         await route.continue_()
 
     await tab.say("First")

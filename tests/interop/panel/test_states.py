@@ -11,9 +11,8 @@ from pathlib import Path
 import pytest
 from playwright.async_api import expect
 
-from tests.interop.panel.browser import NARROW, WIDE
+from tests.interop.panel.browser import until
 from tests.support.account import TEMPLATE, Account, failing
-from tests.support.calls import eventually
 from tests.support.relay import Relay
 from tests.support.replay import EITHER_LIST, NEW_LIST, ORDERS, changed, with_runs
 from tests.support.turns import DONE, HANG, call, send, set_field, set_wait, update
@@ -26,10 +25,6 @@ SHOWN = """() => [
   ...document.body.innerText.split("\\n"),
   ...[...document.querySelectorAll("[role=log] button:enabled")].map((button) => `Offered: ${button.innerText}`),
 ]"""
-SCROLLS_SIDEWAYS = """() => [...document.querySelectorAll("html, main, nav, .log, .body, .composer")]
-  .filter((part) => part.scrollWidth > part.clientWidth)
-  .map((part) => part.className || part.tagName)"""
-
 IS_AT_ITS_END = """() => [...document.querySelectorAll(".log")]
   .every((log) => log.scrollHeight - log.scrollTop - log.clientHeight < 2)"""
 
@@ -48,21 +43,18 @@ async def show_the_same(first, *others):
         return all(one == seen[0] for one in seen) and "Loading…" not in seen[0]
 
     with contextlib.suppress(AssertionError):
-        await eventually(agree, seconds=60)
+        await until(agree)
     assert seen[1:] == [seen[0]] * len(others)
     assert "Loading…" not in seen[0]
 
 
 async def inspect(tab, name):
-    for width, size in (("narrow", NARROW), ("wide", WIDE)):
-        await tab.page.set_viewport_size(size)
+    async def on_each(look):
         await tab.page.wait_for_function(IS_AT_ITS_END)
-        assert await tab.page.evaluate(SCROLLS_SIDEWAYS) == [], (name, width)
-        for scheme in ("dark", "light"):
-            await tab.page.emulate_media(color_scheme=scheme)
-            assert await tab.accessibility_faults() == [], (name, width, scheme)
-            if SCREENSHOTS:
-                await tab.page.screenshot(path=Path(SCREENSHOTS, f"{name.replace(' ', '-')}.{width}.{scheme}.png"))
+        if SCREENSHOTS:
+            await tab.page.screenshot(path=Path(SCREENSHOTS, f"{name.replace(' ', '-')}.{look}.png"))
+
+    assert await tab.faults_in_every_look(on_each) == [], name
 
 
 @contextlib.asynccontextmanager

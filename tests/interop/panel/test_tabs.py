@@ -2,24 +2,23 @@
 
 import asyncio
 import json
-from collections import Counter
+from itertools import pairwise
 from statistics import median
 
 import pytest
 from playwright.async_api import expect
 
 from scripts.panel import add_page
-from tests.support.calls import eventually
+from tests.interop.panel.browser import until
+from tests.interop.panel.network import calls_of, lose_answer
+from tests.interop.panel.records import STUCK, create, fail
 from tests.support.ports import free_port
-from tests.support.runs import ran, run_of
 from tests.support.turns import DONE, HANG, WORKFLOW, call, open_turn, send, set_wait, told, update
-from workflow_copilot.store import event_log
+from workflow_copilot.store import event_log, workflows
 from workflow_copilot.store.paging import LAST
 from workflow_copilot.testing import Step
-from workflow_copilot.v1.activity_pb2 import RecordRunRequest
-from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest
+from workflow_copilot.v1.workflow_pb2 import Workflow
 
-STUCK = [set_wait(0)] * 3
 COUNTING = "".join(f"{number:05} " for number in range(5000))
 COUNT = Step(text=COUNTING, chunk_chars=6, interval=0.1)
 STREAMS = "navigator.locks.query().then(({ held }) => held.length)"
@@ -54,15 +53,8 @@ async def goes_on(tab):
     assert COUNTING.startswith(await tab.replies.text_content())
 
 
-async def rename(service, workflow_id, title, base_version=1):
-    await update(service, workflow_id, WORKFLOW.replace("Report", title), base_version)
-
-
-def calls_of(tab):
-    """Counts the tab's calls from now on, by method."""
-    calls = Counter()
-    tab.page.on("request", lambda request: calls.update([request.url.rpartition("/")[2]]))
-    return calls
+async def rename(service, workflow_id, title):
+    await update(service, workflow_id, WORKFLOW.replace("Report", title))
 
 
 async def with_clock(tab):
@@ -84,7 +76,7 @@ async def hurry_until(tab, locator):
 
 
 async def until_streams(tab, count):
-    await eventually(lambda: tab.page.evaluate(f"{STREAMS}.then((open) => open === {count})"), seconds=60)
+    await until(lambda: tab.page.evaluate(f"{STREAMS}.then((open) => open === {count})"))
 
 
 async def hide(tab):
@@ -149,7 +141,7 @@ async def test_an_answer_to_a_pause_that_was_answered_elsewhere_is_told(pair, mo
     assert len(model.requests) == 6
 
     await bo.button("Send and go on").click()
-    await eventually(lambda: len(model.requests) > 6)
+    await until(lambda: len(model.requests) > 6)
     assert "Use nine seconds" in told(model.requests[6])
 
 
@@ -165,17 +157,13 @@ async def test_a_reject_that_comes_after_an_accept_is_told(pair, model):
 
 @pytest.mark.parametrize("answer", ["guidance", "Continue"])
 async def test_an_answer_whose_receipt_is_lost_is_not_taken_for_someone_elses(tab, model, answer):
-    async def lose_the_receipt(route):
-        await route.fetch()
-        await route.abort("connectionreset")
-
     model.play(*STUCK, *STUCK)
     await tab.say("Wait longer")
     await expect(tab.button("Continue")).to_be_enabled()
-    await tab.page.route("**/ResumeTurn", lose_the_receipt, times=1)
+    await lose_answer(tab, "ResumeTurn")
     calls = calls_of(tab)
     await (tab.say("Use nine seconds") if answer == "guidance" else tab.button("Continue").click())
-    await eventually(lambda: calls["ResumeTurn"] > 1)
+    await until(lambda: calls["ResumeTurn"] > 1)
     await expect(tab.page.locator(".step.failed")).to_have_count(6)
     await tab.settled()
     await expect(tab.alert).to_have_count(0)
@@ -216,7 +204,7 @@ async def test_text_comes_and_cancel_works_in_more_tabs_than_there_are_connectio
     for one in tabs:
         await expect(one.log).to_contain_text("Stopped.")
         await expect(one.banner).to_be_empty()
-    await eventually(lambda: not model.open_calls)
+    await until(lambda: not model.open_calls)
 
 
 async def test_a_hidden_tab_holds_no_stream_and_still_counts_what_waits(tab, service, workflow_id, model):
@@ -292,7 +280,7 @@ async def test_a_turn_is_followed_again_after_its_stream_was_refused(tab, model)
 async def test_a_restart_of_the_service(start, proxy, visit, model):
     listen = f"127.0.0.1:{free_port()}"
     service = await start(listen=listen, drain_seconds=0.1)
-    workflow_id = (await service.workflows.CreateWorkflow(CreateWorkflowRequest(yaml=WORKFLOW))).workflow.workflow_id
+    workflow_id = await create(service)
     tab = await visit(f"http://{await proxy(service, change=add_page)}/#workflow={workflow_id}")
     model.play(HANG, DONE)
     await tab.say("Hello")
@@ -310,19 +298,17 @@ async def test_a_restart_of_the_service(start, proxy, visit, model):
 
 
 async def test_a_tab_that_slept_until_its_events_expired_catches_up(tab, service, workflow_id):
+    async def rename_and_expire(tx):  # In one transaction, so that no poll can see the event.
+        text = WORKFLOW.replace("Report", "Renamed")
+        await workflows.add_version(tx, "default", workflow_id, 1, text, Workflow(), event_log.Author())
+        await event_log.assign_sequences(tx, "default")
+        assert await event_log.expire(tx, LAST, 50)
+
     await with_clock(tab)
     await hide(tab)
-    held = asyncio.Queue()
-    await tab.page.route("**/StreamEvents", lambda route: held.put_nowait(route), times=1)
-    route = await held.get()
-    await rename(service, workflow_id, "Renamed")
-    await rename(service, workflow_id, "Renamed again", 2)
-    await service.database.write(event_log.assign_sequences, "default")
-    assert await service.database.write(event_log.expire, LAST, 50)
-
     async with tab.page.expect_response(lambda answer: answer.headers.get("grpc-status") == "11"):  # OUT_OF_RANGE
-        await route.continue_()
-    await expect(tab.lists).to_contain_text("Renamed again")
+        await service.database.write(rename_and_expire)
+    await expect(tab.lists).to_contain_text("Renamed")
     await expect(tab.banner).to_be_empty()
 
 
@@ -344,24 +330,23 @@ async def test_a_tab_says_that_it_is_not_kept_up_to_date_until_the_user_has_sign
 async def test_a_flood_of_events_is_no_flood_of_calls(tab, service, workflow_id):
     calls, now = calls_of(tab), asyncio.get_running_loop().time
     began = now()
-    for number in range(300):
-        run = run_of(ran("pause", "failed"), run_id=f"run-{number}", workflow_id=workflow_id)
-        await service.activity.RecordRun(RecordRunRequest(run=run))
+    for _ in range(300):
+        await fail(service, workflow_id)
     await expect(tab.lists).to_contain_text("300 failed runs")
+    afresh = calls["StreamEvents"] + 1  # All is read again whenever a stream that was slow to answer starts afresh.
     # Each of the three lists of incidents is read twice a second at most, so a slow machine only raises the bound.
-    assert calls["ListIncidents"] <= 3 * (2 * (now() - began) + 3)
-    assert calls["ListWorkflows"] <= 2
+    assert calls["ListIncidents"] <= 3 * (2 * (now() - began) + 3 + afresh)
+    assert calls["ListWorkflows"] <= afresh + 1
 
 
 async def test_an_idle_tab_only_renews_its_stream(tab, model):
     model.play(set_wait(7), DONE)
     await tab.say("Wait longer")
     await expect(tab.button("Accept")).to_be_enabled()
-    calls = calls_of(tab)
+    calls, now = [], asyncio.get_running_loop().time
+    tab.page.on("request", lambda request: calls.append((now(), request.url.rpartition("/")[2])))
     await tab.page.reload()
-    await eventually(lambda: calls["StreamEvents"] >= 2, seconds=60)
-    assert await tab.page.evaluate("performance.now()") > 10_000
-    # All is read when the page opens, and again once the stream has begun.
-    assert calls["ListWorkflows"] == 2
-    assert calls.total() <= 32, calls
+    # A slow machine can only put off the long rest. A page that polled would never take one.
+    after_a_rest = await until(lambda: [method for (last, _), (at, method) in pairwise(calls) if at - last > 8])
+    assert after_a_rest == ["StreamEvents"]
     await expect(tab.banner).to_be_empty()

@@ -4,14 +4,12 @@ import base64
 
 from playwright.async_api import expect
 
-from tests.interop.panel.browser import Tab
-from tests.support.calls import eventually
-from tests.support.turns import DONE, WORKFLOW, send, set_field, told, waiting
-from workflow_copilot.v1.activity_pb2 import RecordRunRequest, Run
+from tests.interop.panel.browser import OTHERS, Tab, until
+from tests.interop.panel.records import STUCK, create, fail
+from tests.support.turns import DONE, WORKFLOW, send, told, waiting
 from workflow_copilot.v1.copilot_pb2 import DeleteChatRequest
-from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest, DeleteWorkflowRequest
+from workflow_copilot.v1.workflow_pb2 import DeleteWorkflowRequest
 
-STUCK = [set_field("no_such_block", "url", "x")] * 3
 PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 PASTE = """(box, [bytes, text]) => {
     const clipboardData = new DataTransfer();
@@ -22,7 +20,7 @@ PASTE = """(box, [bytes, text]) => {
 
 
 async def test_text_and_files_outlast_every_way_of_leaving(tab, service, model):
-    await service.workflows.CreateWorkflow(CreateWorkflowRequest(yaml=WORKFLOW.replace("Report", "Other")))
+    await create(service, "Other")
     model.play(DONE, DONE)
     await tab.say("Hello")
     await expect(tab.replies).to_have_text(["Done."])
@@ -59,7 +57,7 @@ async def test_text_and_files_outlast_every_way_of_leaving(tab, service, model):
     await is_there()
 
     await page.close(run_before_unload=True)
-    await eventually(page.is_closed)
+    await until(page.is_closed)
     tab = await tab.another_tab()
     await is_there()
     await tab.button("Send").click()
@@ -69,7 +67,7 @@ async def test_text_and_files_outlast_every_way_of_leaving(tab, service, model):
     await tab.open("Other")
     await expect(tab.box).to_have_value("For the other")
     await tab.box.fill("")
-    await eventually(tab.keeps_nothing)
+    await until(tab.keeps_nothing)
 
 
 async def test_each_tab_has_its_own_text_and_a_closed_tabs_waits_for_the_next(tab):
@@ -115,6 +113,7 @@ async def test_a_full_storage_loses_no_text_and_no_file(tab, model):
 
     await tab.page.evaluate("() => { IDBObjectStore.prototype.put = () => { throw new DOMException('Full'); }; }")
     await tab.page.locator("[type=file]").set_input_files({"name": "a.txt", "mimeType": "", "buffer": b"A17"})
+    await expect(tab.button("Remove a.txt")).to_be_visible()
     await tab.button("Send").click()
     await expect(tab.replies).to_have_text(["Done."])
     assert "A17" in told(model.requests[0])
@@ -158,13 +157,12 @@ async def test_guidance_and_a_correction_are_kept_and_only_what_is_shown_is_sent
     await tab.page.unroute("**/GetChatHistory")
     await tab.button("Send and go on").click()
     await expect(tab.proposal.locator(".added")).to_have_text(["+ wait_sec: 43"])
-    await eventually(tab.keeps_nothing)
+    await until(tab.keeps_nothing)
 
 
 async def test_text_can_be_had_after_its_chat_incident_or_workflow_is_deleted(tab, service, workflow_id, model):
     model.play(DONE)
-    run = Run(run_id="run-1", workflow_id=workflow_id, status="RUN_STATUS_TIMED_OUT")
-    await service.activity.RecordRun(RecordRunRequest(run=run))
+    await fail(service, workflow_id)
     chat_id = (await send(service, workflow_id=workflow_id))[0].chat_id
     await expect(tab.replies).to_have_text(["Done."])
     await tab.box.fill("For the chat")
@@ -176,7 +174,7 @@ async def test_text_can_be_had_after_its_chat_incident_or_workflow_is_deleted(ta
     await tab.main.get_by_role("link", name="New chat").click()
     await expect(tab.alert).to_have_count(0)
     await tab.box.fill("For the workflow")
-    await tab.open("Report", under="Other open incidents")
+    await tab.open("Report", under=OTHERS)
     await tab.view("Chat and fix")
     await tab.box.fill("For the incident")
     await service.workflows.DeleteWorkflow(DeleteWorkflowRequest(workflow_id=workflow_id))
@@ -189,7 +187,7 @@ async def test_text_can_be_had_after_its_chat_incident_or_workflow_is_deleted(ta
     await expect(left).to_have_value("For the workflow")
     await tab.button("Discard it").click()
     await expect(unsent).to_have_count(0)
-    await eventually(tab.keeps_nothing)
+    await until(tab.keeps_nothing)
 
 
 async def test_keys_and_clicks_send_only_what_was_meant(tab, model):
@@ -210,7 +208,7 @@ async def test_keys_and_clicks_send_only_what_was_meant(tab, model):
     await expect(tab.replies).to_have_text(["Done."])
     assert "待つ\n👩‍👩‍👧" in told(model.requests[0])
 
-    await tab.settled()
+    await tab.idle()
     await tab.box.fill("Not yet")
     await keyboard.down("Enter")  # It is still held.
     await keyboard.up("Enter")
@@ -219,7 +217,7 @@ async def test_keys_and_clicks_send_only_what_was_meant(tab, model):
     await tab.box.fill("/ch")
     await tab.page.get_by_role("button", name="/check").dblclick()
     await expect(tab.replies).to_have_count(2)
-    await tab.settled()
+    await tab.idle()
     await tab.box.fill("/help")
     await tab.button("Send").dblclick()
     await expect(tab.replies).to_have_count(3)

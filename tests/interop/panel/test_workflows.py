@@ -6,15 +6,14 @@ import pytest
 from playwright.async_api import expect
 
 from scripts.panel import add_page
-from tests.interop.panel.pages import create, fail, faults_in_every_look, held, lose_answer, second_click
+from tests.interop.panel.network import hold, lose_answer
+from tests.interop.panel.records import THEIRS, create, fail
 from tests.support.account import Account
 from tests.support.costs import TEXT, Shop, click
 from tests.support.runs import ran, run_of
 from tests.support.turns import DONE, WORKFLOW, propose, send, stored, update, waiting
 from workflow_copilot.v1.activity_pb2 import RecordRunRequest
 from workflow_copilot.v1.workflow_pb2 import DeleteWorkflowRequest, ListWorkflowsRequest
-
-THEIRS = WORKFLOW.replace("Keep this", "Keep that")
 
 
 def editor(tab):
@@ -49,7 +48,7 @@ async def test_new_renamed_and_deleted_workflows_reach_the_list_and_the_open_pag
     await expect(tab.page.get_by_label("Your unsent message")).to_have_value("Half a thought")
     await expect(tab.page.get_by_label("Your unsaved text")).to_have_value(waiting(7))
     await expect(tab.alert).to_have_text("This workflow was deleted, or the link is wrong.")
-    assert await faults_in_every_look(tab) == []
+    assert await tab.faults_in_every_look() == []
 
 
 async def test_the_text_is_copied_and_an_edit_outlasts_a_reload_and_a_lost_answer(tab, text, service, workflow_id):
@@ -76,14 +75,15 @@ async def test_the_text_is_copied_and_an_edit_outlasts_a_reload_and_a_lost_answe
 
 async def test_newer_work_is_replaced_only_after_it_was_shown(tab, text, service, workflow_id):
     await text.fill(waiting(7))
-    async with held(tab, "UpdateWorkflow") as on_its_way:
-        await tab.button("Save").click()
-        await on_its_way()
-        await update(service, workflow_id, THEIRS)
+    held = await hold(tab, "UpdateWorkflow")
+    await tab.button("Save").click()
+    route = await held()
+    await update(service, workflow_id, THEIRS)
+    await route.continue_()
     await expect(tab.alert).to_contain_text("nothing was stored")
     await expect(tab.main.locator(".added")).to_have_text(["+# Keep that comment."])
     await expect(tab.button("Save")).to_be_disabled()
-    assert await faults_in_every_look(tab) == []
+    assert await tab.faults_in_every_look() == []
 
     await tab.button("Let my text replace version 2").click()
     await update(service, workflow_id, waiting(9, THEIRS), base_version=2)
@@ -97,10 +97,11 @@ async def test_newer_work_is_replaced_only_after_it_was_shown(tab, text, service
 
 async def test_what_is_typed_during_a_save_is_an_edit_of_the_new_version(tab, text, service, workflow_id):
     await text.fill(waiting(7))
-    async with held(tab, "UpdateWorkflow") as on_its_way:
-        await tab.button("Save").click()
-        await on_its_way()
-        await text.fill(waiting(78))
+    held = await hold(tab, "UpdateWorkflow")
+    await tab.button("Save").click()
+    route = await held()
+    await text.fill(waiting(78))
+    await route.continue_()
     await expect(tab.main).to_contain_text("Version 2, stored")
     await tab.button("Save").click()
     await expect(tab.main).to_contain_text("Version 3, stored")
@@ -114,6 +115,7 @@ async def test_line_ends_and_a_byte_order_mark_stay_where_nothing_was_edited(tab
         await tab.open(title)
         await expect(tab.main.get_by_role("heading", name=title)).to_be_visible()
         await tab.view("Text")
+        await expect(editor(tab)).to_have_value(re.compile(title))
         for key in ("Control+End", "ArrowLeft", "0", "Enter", "#"):
             await editor(tab).press(key)
         await tab.button("Save").click()
@@ -128,8 +130,8 @@ async def test_a_paste_with_a_syntax_error_is_stored_only_on_request(tab, servic
     await tab.button("Add workflow").dblclick()
     await expect(tab.alert).to_have_text("It was not stored, since it had 1 error.")
     await expect(tab.main.get_by_text("Error, line")).to_be_in_viewport()
-    await second_click(tab, await tab.button("Store it with its errors").bounding_box())
-    assert await faults_in_every_look(tab) == [] and len(await listed(service)) == 1
+    await tab.second_click(await tab.button("Store it with its errors").bounding_box())
+    assert await tab.faults_in_every_look() == [] and len(await listed(service)) == 1
 
     await tab.button("Store it with its errors").click()
     await expect(tab.main.get_by_role("heading", name="Broken")).to_be_focused()
@@ -147,10 +149,11 @@ async def test_a_double_click_a_lost_answer_or_typing_on_adds_one_workflow(tab, 
     await tab.lists.get_by_role("link", name="Add a workflow").click()
     await expect(editor(tab)).to_have_value("")
     await editor(tab).fill(third := WORKFLOW.replace("Report", "Third"))
-    async with held(tab, "ConvertYaml") as on_its_way:
-        await tab.button("Add workflow").click()
-        await on_its_way()
-        await editor(tab).fill(third + "unchecked: [")
+    held = await hold(tab, "ConvertYaml")
+    await tab.button("Add workflow").click()
+    route = await held()
+    await editor(tab).fill(third + "unchecked: [")
+    await route.continue_()
     await expect(tab.button("Save")).to_be_enabled()
     await expect(editor(tab)).to_have_value(third + "unchecked: [")
     workflows = {one.title: one.workflow_id for one in await listed(service)}
@@ -171,7 +174,7 @@ async def test_it_opens_the_latest_chat_that_is_no_incidents_and_reaches_the_oth
     chats = tab.region("All chats").get_by_role("link")
     order = ["The earliest.*Proposal waiting", "Of the incident.*An incident's chat", "The latest"]
     await expect(chats).to_have_text([re.compile(words) for words in order])
-    assert await faults_in_every_look(tab) == []
+    assert await tab.faults_in_every_look() == []
     await chats.nth(1).click()
     await expect(tab.main).to_contain_text("1 failed run")
     await tab.page.go_back()
@@ -189,7 +192,7 @@ async def test_costs_by_block_have_skyverns_steps_and_tokens(proxy, visit, conne
     await expect(tab.main.get_by_role("row", name=re.compile("^find")).get_by_role("cell")).to_have_text(
         ["12", "2", "1,500"]
     )
-    assert await faults_in_every_look(tab) == []
+    assert await tab.faults_in_every_look() == []
 
 
 async def test_costs_without_skyvern_are_what_the_runs_hold(relay, visit, service):
