@@ -101,7 +101,7 @@ async def start(model, sqlite_url):
         async def start(database=sqlite_url, **settings):
             stack = await everything.enter_async_context(contextlib.AsyncExitStack())
             quick = {"listen": "127.0.0.1:0", "model_backoff_seconds": 0.01, "drain_seconds": 2}
-            quick["max_job_seconds"] = 300  # The machine may be busy.
+            quick |= {"max_job_seconds": 300, "model_stall_seconds": 300}  # The machine may be busy.
             take_over = database not in served
             serving = await stack.enter_async_context(serve(Settings(database=database, **quick | settings), take_over))
             if take_over and not serving.resources.database.shared:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 from scripts.panel import runs
 from scripts.panel.page import EXAMPLES
@@ -18,13 +19,18 @@ STEP_SECONDS, STEP_TOKENS = 9, 4200
 Blocks = list[Json] | RecordedRun
 
 
+class PastRun(NamedTuple):
+    hours_ago: float
+    inputs: Json
+    blocks: Blocks
+
+
 @dataclass(frozen=True)
 class Story:
     """A workflow, and what has become of its runs."""
 
     text: str
-    past: list[tuple[float, Json, Blocks]]
-    """For each run, how many hours ago it ended, its inputs and its blocks."""
+    past: list[PastRun]
     today: Callable[[Json, bool], Blocks]
     """Makes a new run from its inputs, and from whether an edit has been published, which is taken for a fix."""
 
@@ -33,70 +39,82 @@ class Story:
         return load(self.text)["title"]
 
 
-def _story(file: str, make: Callable[..., Blocks], today: Callable[[Json, bool], Blocks], *past: tuple) -> Story:
-    """Each of `past` is the hours since a run, its inputs, and then any further arguments of `make`."""
-    made = [(hours, inputs, make(inputs, *world)) for hours, inputs, *world in past]
-    return Story((EXAMPLES / file).read_text(), made, today)
+def _text(file: str) -> str:
+    return (EXAMPLES / file).read_text()
+
+
+def _past(hours: float, make: Callable[..., Blocks], inputs: Json, **world: object) -> PastRun:
+    return PastRun(hours, inputs, make(inputs, **world))
 
 
 def stories() -> list[Story]:
     def shop(name: str) -> Json:
         return {"shop": f"https://{name}.shop.example"}
 
+    billing = {"portal_url": "https://billing.example.com", "month": "2026-03"}
     portal = {"site": "https://portal.example", "word": "Tr0ub4dor-sample", "supplier": "Borealis"}
     return [
-        _story(
-            "invoices.yaml",
-            runs.download_invoices,
-            runs.download_invoices,
-            (7, {"portal_url": "https://billing.example.com", "month": "2026-03"}),
+        Story(_text("invoices.yaml"), [_past(7, runs.download_invoices, billing)], runs.download_invoices),
+        Story(
+            _text("replay/orders.yaml"),
+            [
+                _past(31, runs.ship_orders, shop("north")),
+                _past(28, runs.ship_orders, shop("south")),
+                _past(9, runs.ship_orders, shop("north"), is_moved=True),
+                _past(6, runs.ship_orders, shop("south"), is_moved=True),
+                _past(3, runs.ship_orders, shop("east"), is_moved=True),
+                _past(0.4, runs.ship_orders, shop("west"), is_moved=True),
+            ],
+            lambda inputs, is_fixed: runs.ship_orders(inputs, is_moved=True, is_fixed=is_fixed),
         ),
-        _story(
-            "replay/orders.yaml",
-            runs.ship_orders,
-            lambda inputs, is_fixed: runs.ship_orders(inputs, True, is_fixed),
-            *[(hours, shop(name)) for hours, name in [(31, "north"), (28, "south")]],
-            *[(hours, shop(name), True) for hours, name in [(9, "north"), (6, "south"), (3, "east"), (0.4, "west")]],
+        Story(
+            _text("panel/workflows/refunds.yaml"),
+            [
+                _past(26, runs.refund_parcels, {"depot": "leeds"}),
+                _past(8, runs.refund_parcels, {"depot": "york"}, is_renamed=True),
+                _past(5, runs.refund_parcels, {"depot": "hull"}, is_renamed=True),
+                _past(2, runs.refund_parcels, {"depot": "derby"}, is_renamed=True),
+            ],
+            lambda inputs, is_fixed: runs.refund_parcels(inputs, is_renamed=True, is_fixed=is_fixed),
         ),
-        _story(
-            "panel/workflows/refunds.yaml",
-            runs.refund_parcels,
-            lambda inputs, is_fixed: runs.refund_parcels(inputs, True, is_fixed),
-            (26, {"depot": "leeds"}),
-            *[(hours, {"depot": depot}, True) for hours, depot in [(8, "york"), (5, "hull"), (2, "derby")]],
-        ),
-        _story(
-            "panel/workflows/bills.yaml",
-            runs.bill_orders,
+        Story(
+            _text("panel/workflows/bills.yaml"),
+            [
+                _past(30, runs.bill_orders, {"customer": "alder"}),
+                _past(27, runs.bill_orders, {"customer": "birch"}),
+                _past(4.6, runs.bill_orders, {"customer": "cedar"}, times_out_after=2),
+                _past(4.5, runs.bill_orders, {"customer": "elm"}, times_out_after=0),
+                _past(4.3, runs.bill_orders, {"customer": "hazel"}, times_out_after=0),
+                _past(4.1, runs.bill_orders, {"customer": "larch"}, times_out_after=1),
+            ],
             lambda inputs, _: runs.bill_orders(inputs),
-            (30, {"customer": "alder"}),
-            (27, {"customer": "birch"}),
-            (4.6, {"customer": "cedar"}, 2),
-            (4.5, {"customer": "elm"}, 0),
-            (4.3, {"customer": "hazel"}, 0),
-            (4.1, {"customer": "larch"}, 1),
         ),
-        _story(
-            "panel/workflows/prices.yaml",
-            runs.collect_prices,
-            lambda inputs, is_fixed: runs.collect_prices(inputs, not is_fixed),
-            *[(136 - 10 * index, {"list": f"L-{index + 20}"}, index >= 12) for index in range(14)],
+        Story(
+            _text("panel/workflows/prices.yaml"),
+            [
+                _past(136 - 10 * index, runs.collect_prices, {"list": f"L-{index + 20}"}, is_swapped=index >= 12)
+                for index in range(14)
+            ],
+            lambda inputs, is_fixed: runs.collect_prices(inputs, is_swapped=not is_fixed),
         ),
-        _story(
-            "panel/workflows/balance.yaml",
-            runs.read_balance,
+        Story(
+            _text("panel/workflows/balance.yaml"),
+            [
+                _past(75, runs.read_balance, {}, fails_at="sign_in"),
+                _past(58, runs.read_balance, {}, fails_at="read_balance"),
+                _past(50, runs.read_balance, {}),
+                _past(34, runs.read_balance, {}, fails_at="read_balance"),
+                _past(25, runs.read_balance, {}),
+            ],
             lambda inputs, _: runs.read_balance(inputs),
-            (75, {}, "sign_in"),
-            (58, {}, "read_balance"),
-            (50, {}),
-            (34, {}, "read_balance"),
-            (25, {}),
         ),
-        _story(
-            "pages/invoice.yaml",
-            runs.post_invoice,
+        Story(
+            _text("pages/invoice.yaml"),
+            [
+                _past(49 - 24 * index, runs.post_invoice, portal | {"number": number})
+                for index, number in enumerate(runs.INVOICES)
+            ],
             lambda inputs, _: runs.post_invoice(inputs),
-            *[(49 - 24 * index, portal | {"number": number}) for index, number in enumerate(runs.INVOICES)],
         ),
     ]
 

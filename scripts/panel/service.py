@@ -27,7 +27,7 @@ from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest, ImportWorkfl
 COLLEAGUE = "ana"
 DAILY_FIX_LIMIT = 3
 """Four incidents call for a fix, so the one with the fewest runs stays queued."""
-_BEGUN = (pb.FIX_STATE_QUEUED, pb.FIX_STATE_DRAFTING)
+_UNFINISHED = (pb.FIX_STATE_QUEUED, pb.FIX_STATE_DRAFTING)
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,8 @@ class Demo:
         async with Client(self.address) as client:
             while True:
                 listed = await client.activity.ListIncidents(pb.ListIncidentsRequest())
-                if [one.fix_state for one in listed.incidents if one.fix_state in _BEGUN] == [pb.FIX_STATE_QUEUED]:
+                unfinished = [one.fix_state for one in listed.incidents if one.fix_state in _UNFINISHED]
+                if unfinished == [pb.FIX_STATE_QUEUED]:  # The daily limit holds one back.
                     break
                 await asyncio.sleep(0.1)
             async for _ in client.send(_request_for_code(self.workflow_ids)):  # A repeat only follows the first turn.

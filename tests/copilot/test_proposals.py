@@ -163,6 +163,16 @@ async def test_auto_accept_stores_the_version_with_the_turn(service, model):
     assert workflow.source == workflow_pb2.VERSION_SOURCE_AUTO_ACCEPT
 
 
+async def test_a_proposal_says_whether_a_person_or_auto_accept_accepted_it(service, model):
+    first = await propose(service, model)
+    await accept(service, first, auto_accept=True)  # The switch is for later proposals.
+    by_itself = await propose(service, model, 20, chat_id=first.chat_id)
+    for proposal, is_automatic in ((first, False), (by_itself, True)):
+        read = (await service.copilot.GetProposal(pb.GetProposalRequest(proposal_id=proposal.proposal_id))).proposal
+        assert read.state == states.PROPOSAL_STATE_ACCEPTED
+        assert proposal.auto_accepted == read.auto_accepted == is_automatic
+
+
 LOGIN = WORKFLOW.replace(
     "parameters: []", "parameters: [{parameter_type: credential, key: account, credential_id: cred_1}]"
 ) + ("    - {block_type: login, label: sign_in, url: 'https://reports.example/', parameter_keys: [account]}\n")

@@ -82,6 +82,7 @@ def _without_running_draft(answer):
 
 def _drop_upgrade_events(page, released_cursor):
     """Old incidents are grouped and reviewed again after an upgrade, which the log goes on to tell."""
+    assert page["cursor"] == page["events"][-1]["sequence"]
     while int(page["events"][-1]["sequence"]) > int(released_cursor):
         assert "incident_updated" in page["events"].pop()
     page["cursor"] = page["events"][-1]["sequence"]

@@ -11,6 +11,7 @@ from workflow_copilot.cli.output import utc_minute
 from workflow_copilot.cli.terminal.document import Document
 from workflow_copilot.cli.terminal.incident import open_incident, waiting_fix
 from workflow_copilot.cli.terminal.keyboard import Keyboard, option_or_text
+from workflow_copilot.cli.terminal.leftovers import Leftovers
 from workflow_copilot.cli.terminal.screen import Screen
 from workflow_copilot.cli.terminal.slash_commands import HELP, SlashCommands
 from workflow_copilot.cli.terminal.turn_view import TurnView, follow
@@ -53,9 +54,7 @@ class Conversation:
         self._request = first
         self._commands = SlashCommands(client, screen, first)
         self._options: list[str] = []
-        self._undecided: Proposal | None = None
-        self._draft: str | None = None
-        """The draft of a turn that paused, failed, asked or was cancelled, with any corrections by the user."""
+        self._left = Leftovers(document, screen)
         if keyboard:
             client.patience = math.inf  # The status line says what is wrong, and Ctrl-C ends the wait.
 
@@ -72,15 +71,15 @@ class Conversation:
             if not is_one_change:
                 return await self._chat_until_exit() if self._keyboard else outcome
             if self._request.message:  # A paused turn may have taken it as guidance.
-                if self._document.is_new and not self._undecided:
+                if self._document.is_new and not self._left.proposal:
                     self._screen.note(f"{self._document.name} does not exist yet, so this starts from nothing.")
                 outcome = await self._send_message(option_or_text(self._request.message, self._options))
             while outcome == ExitCode.NEEDS_A_PERSON and (message := await self._next_message()):
                 outcome = await self._send_message(message)
             return outcome
         finally:
-            self._save_undecided()
-            self._save_draft()
+            self._left.save_proposal()
+            self._left.save_draft()
 
     async def _pick_up(self, chat: pb.GetChatHistoryResponse) -> ExitCode:
         """Go on with an earlier chat about the file. With no message to send, put what it left open to the user."""
@@ -93,7 +92,7 @@ class Conversation:
         elif chat.messages:
             self._options = list(chat.messages[-1].options)
         if chat.HasField("pending_proposal") and chat.pending_proposal.base_yaml == self._document.text:
-            self._undecided = chat.pending_proposal
+            self._left.proposal = chat.pending_proposal
         elif chat.HasField("pending_proposal"):
             self._screen.note(f"{name} has changed since the open proposal was made, so that is left out.", "yellow")
         if request.message:
@@ -101,14 +100,14 @@ class Conversation:
         if chat.messages and chat.messages[-1].sender != pb.Sender.SENDER_USER:
             self._screen.reply(chat.messages[-1].content)
             self._screen.options(self._options)
-        if not self._undecided:
+        if not self._left.proposal:
             is_open = chat.HasField("pending_proposal") or turn.response_type == ResponseType.RESPONSE_TYPE_QUESTION
             if not is_open:
                 self._screen.note("No proposal is open.")
             return ExitCode.NEEDS_A_PERSON if is_open else ExitCode.DONE
         await self._document.mirror(self._client)  # This shows whether the cases file has changed.
-        self._screen.proposal(self._undecided, name, "")
-        return await self._accept_or_offer(self._undecided)
+        self._screen.proposal(self._left.proposal, name, "")
+        return await self._accept_or_offer(self._left.proposal)
 
     async def _pick_up_turn(self, turn: Turn) -> Events | None:
         """Return the next events of an earlier command's open turn, or None if the message is to start a new turn.
@@ -181,7 +180,7 @@ class Conversation:
                 await self._send_message(message)
             except (CallError, grpc.aio.AioRpcError) as error:
                 self._show_error(error)
-                self._save_draft()
+                self._left.save_draft()
         return ExitCode.DONE
 
     async def _next_message(self) -> str | None:
@@ -204,11 +203,11 @@ class Conversation:
         except FileError as error:
             self._screen.error(str(error))
             return ExitCode.FAILED
-        if self._undecided and self._undecided.base_yaml != self._document.text:
+        if self._left.proposal and self._left.proposal.base_yaml != self._document.text:
             self._screen.note(f"{self._document.name} has changed, so this starts from the file as it is now.")
-            self._save_undecided()
+            self._left.save_proposal()
         workflow = await self._document.mirror(self._client)
-        request, self._options, self._draft = self._request, [], None
+        request, self._options, self._left.draft = self._request, [], None
         request.message, request.workflow_id, request.base_version = message, workflow.workflow_id, workflow.version
 
         events = self._client.send(request)
@@ -241,7 +240,7 @@ class Conversation:
         closing = await self._follow(events, view)
         while answer := await self._ask_how_to_go_on(closing):
             try:
-                closing, self._draft = await self._follow(answer, view), None
+                closing, self._left.draft = await self._follow(answer, view), None
             except CallError as error:
                 if error.reason == "STALE_SEQUENCE":
                     closing = await self._follow_other_answer(closing, view)
@@ -254,9 +253,9 @@ class Conversation:
     async def _follow_other_answer(self, closing: TurnEvent, view: TurnView) -> TurnEvent:
         """Show what became of a turn whose pause or error someone else answered first, and return its last event."""
         self._screen.note("This was answered elsewhere first, so your answer was not used.", "yellow")
-        if self._draft != closing.user_action_required.draft_yaml:  # The user's corrections would be lost.
-            self._save_draft()
-        self._draft = None
+        if self._left.draft != closing.user_action_required.draft_yaml:  # The user's corrections would be lost.
+            self._left.save_draft()
+        self._left.draft = None
         return await self._follow(self._client.watch(closing.turn_id, closing.sequence), view)
 
     async def _follow(self, events: Events, view: TurnView) -> TurnEvent:
@@ -273,8 +272,8 @@ class Conversation:
                 return self._client.retry(closing)
         elif closing.HasField("user_action_required"):
             self._screen.pause(closing.user_action_required)
-            if self._draft is None:
-                self._draft = closing.user_action_required.draft_yaml
+            if self._left.draft is None:
+                self._left.draft = closing.user_action_required.draft_yaml
             if self._keyboard:
                 return await self._answer_pause(closing, self._keyboard)
         return None
@@ -288,16 +287,16 @@ class Conversation:
             how = await keyboard.choose(g="Give guidance", e="Edit the draft")
             try:
                 if how == "e":
-                    self._draft = await keyboard.edit(self._draft or "")
+                    self._left.draft = await keyboard.edit(self._left.draft or "")
             except FileError as error:
                 self._screen.error(str(error))
                 continue
             guidance = how and await keyboard.line("Guidance (Enter for none):" if how == "e" else "Guidance:")
             if guidance is not None and (guidance.strip() or how == "e"):
-                draft = self._draft if how == "e" or self._draft != offered else None
+                draft = self._left.draft if how == "e" or self._left.draft != offered else None
                 return self._client.resume(pause, UserAction.USER_ACTION_INTERVENE, guidance, draft)
-        if self._draft != offered:  # The user edited the draft, but did not send it.
-            self._save_draft()
+        if self._left.draft != offered:  # The user edited the draft, but did not send it.
+            self._left.save_draft()
         actions = {"c": UserAction.USER_ACTION_CONTINUE, "p": UserAction.USER_ACTION_PROPOSE}
         return self._client.resume(pause, actions.get(choice or "", UserAction.USER_ACTION_STOP))
 
@@ -309,19 +308,20 @@ class Conversation:
         self._screen.options(done.options)
         self._screen.usage(done.usage)
         if done.response_type == ResponseType.RESPONSE_TYPE_QUESTION:
-            self._draft = done.draft_yaml  # It is saved if nobody answers. After an answer, the model redoes its edits.
+            # It is saved if nobody answers. After an answer, the model redoes its edits.
+            self._left.draft = done.draft_yaml
             self._say_how_to_go_on("Answer")
             return ExitCode.NEEDS_A_PERSON
         if done.HasField("proposal"):
-            self._undecided = done.proposal
+            self._left.proposal = done.proposal
             self._screen.proposal(done.proposal, self._document.name, done.message)
-        elif self._undecided:  # A reply leaves the last proposal open, unless the turn withdrew it.
-            asked = pb.GetProposalRequest(proposal_id=self._undecided.proposal_id)
+        elif self._left.proposal:  # A reply leaves the last proposal open, unless the turn withdrew it.
+            asked = pb.GetProposalRequest(proposal_id=self._left.proposal.proposal_id)
             if (await self._client.copilot.GetProposal(asked)).proposal.state == ProposalState.PROPOSAL_STATE_PENDING:
                 self._screen.note("The last proposal is still open.")
-                return await self._accept_or_offer(self._undecided)
-            self._undecided = None
-        return await self._offer(self._undecided) if self._undecided else ExitCode.DONE
+                return await self._accept_or_offer(self._left.proposal)
+            self._left.proposal = None
+        return await self._offer(self._left.proposal) if self._left.proposal else ExitCode.DONE
 
     def _say_how_to_go_on(self, action: str) -> None:
         if not self._keyboard and not self._request.incident_id:
@@ -346,7 +346,7 @@ class Conversation:
         choice = await self._keyboard.choose(a="Accept", r="Reject", w="Always accept", k="Keep chatting")
         if choice == "r":
             await self._client.copilot.RejectProposal(pb.RejectProposalRequest(proposal_id=proposal.proposal_id))
-            self._undecided = None
+            self._left.proposal = None
             self._screen.note(f"Rejected. {self._document.name} is as it was.")
             return ExitCode.DONE
         if choice not in ("a", "w"):
@@ -372,34 +372,16 @@ class Conversation:
             await self._document.write_pages(self._client, proposal)
         except FileError as error:
             self._screen.error(str(error))
-            self._save_undecided()
+            self._left.save_proposal()
             return ExitCode.FAILED
-        self._undecided = None
+        self._left.proposal = None
         self._screen.note(f"Accepted. Wrote {self._document.name}.", "green")
         return ExitCode.DONE
 
-    # Saving work that did not go into the file
-
-    def _save_undecided(self) -> None:
-        if self._undecided:
-            self._save(self._undecided.workflow_yaml, "proposal")
-        self._undecided = None
-
     async def _fetch_and_save_draft(self, closing: TurnEvent) -> None:
-        self._draft = (await self._client.copilot.GetTurn(pb.GetTurnRequest(turn_id=closing.turn_id))).turn.draft_yaml
-        self._save_draft()
-
-    def _save_draft(self) -> None:
-        if self._draft and self._draft != self._document.text:
-            self._save(self._draft, "draft")
-        self._draft = None
-
-    def _save(self, text: str, kind: str) -> None:
-        try:
-            self._screen.note(f"The {kind} is saved in {self._document.save_copy(text, kind)}", "yellow")
-        except FileError as error:
-            self._screen.error(f"{error}, so here it is:")
-            self._screen.reply(text)
+        answer = await self._client.copilot.GetTurn(pb.GetTurnRequest(turn_id=closing.turn_id))
+        self._left.draft = answer.turn.draft_yaml
+        self._left.save_draft()
 
     def _show_error(self, error: CallError | grpc.aio.AioRpcError) -> None:
         refusal = error if isinstance(error, CallError) else CallError(error)
