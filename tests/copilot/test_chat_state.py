@@ -145,6 +145,7 @@ async def test_a_repeated_answer_to_a_pause_stores_nothing(
     events = await resume(service, pause, action, **fields)
     assert kind(events[-1]) == ("cancelled" if action == "STOP" else "user_action_required")
     before = await history(service, pause.chat_id)
+    assert [one.content for one in before.messages if one.request_id == "mine"] == ["Try 7"] * ("message" in fields)
 
     assert await resume(service, pause, action, **fields) == events
     with refused("ABORTED", "STALE_SEQUENCE"):

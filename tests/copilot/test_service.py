@@ -80,8 +80,10 @@ async def test_a_repeated_request_id_attaches_to_the_first_turn(pair, model):
     first, *others = await asyncio.gather(*(send(replica, request_id="r1") for replica in pair * 2))
     assert others == [first] * 3 and len(model.requests) == 1
     assert len((await pair[0].copilot.ListChats(pb.ListChatsRequest())).chats) == 1
-    with refused("INVALID_ARGUMENT", "REQUEST_ID_REUSED"):
+    with refused("INVALID_ARGUMENT", "REQUEST_ID_REUSED") as refusal:
         await send(pair[0], "Something else", request_id="r1")
+    messages = (await history(pair[0], refusal.metadata["chat_id"])).messages
+    assert [message.request_id for message in messages] == ["r1", ""]
 
 
 async def test_of_two_messages_at_once_one_starts_a_turn(pair, model):

@@ -5,6 +5,7 @@ allowed raises, so it stores nothing. None changes its arguments, since the data
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 from workflow_copilot.caller import Caller
 from workflow_copilot.copilot import attachments, slash_commands
@@ -75,7 +76,7 @@ async def send(tx: Tx, caller: Caller, new: NewMessage, lease_ms: int) -> tuple[
     row = await chats.get(tx, caller.org, sent.chat_id, lock=True) if sent.chat_id else None
     # This comes after the lock, so that a repeat that waited for the lock sees the first call's turn.
     if sent.request_id and (repeat := await turns.find_by_request(tx, caller.org, sent.request_id)):
-        _require_same_request(sent.request_id, repeat.request_hash, new.request_hash)
+        _require_same_request(sent.request_id, repeat.request_hash, new.request_hash, chat_id=repeat.chat_id)
         return repeat, None
     if row:
         require_same_workflow(row.chat, new.workflow_id)
@@ -106,6 +107,7 @@ async def send(tx: Tx, caller: Caller, new: NewMessage, lease_ms: int) -> tuple[
         attachments=attached,
         selected_block_labels=request.selected_blocks,
         automatic=request.unattended,
+        request_id=sent.request_id,
     )
     await _add_user_message(tx, caller, turn, message)
     checkpoint = Checkpoint(request=request, draft=draft, conversation=conversation)
@@ -121,10 +123,10 @@ async def send(tx: Tx, caller: Caller, new: NewMessage, lease_ms: int) -> tuple[
     return turn, Start(checkpoint, caller.organization, events)
 
 
-def _require_same_request(request_id: str, first_hash: str, request_hash: str) -> None:
+def _require_same_request(request_id: str, first_hash: str, request_hash: str, **metadata: Any) -> None:
     if first_hash != request_hash:
         message = f"The request_id {request_id!r} was used for a different request"
-        raise ServiceError(ErrorReason.ERROR_REASON_REQUEST_ID_REUSED, message, request_id=request_id)
+        raise ServiceError(ErrorReason.ERROR_REASON_REQUEST_ID_REUSED, message, request_id=request_id, **metadata)
 
 
 def _require_latest_turn(row: ChatRow, expected_turn_id: str) -> None:
@@ -251,7 +253,8 @@ async def steer(tx: Tx, caller: Caller, turn_id: str, text: str, request_id: str
     if (count := len(await chats.waiting_steering(tx, turn.chat_id))) >= MAX_WAITING_MESSAGES:
         raise too_large("turn_id", count + 1, MAX_WAITING_MESSAGES, "unread messages with this one", "The chat")
 
-    await _add_user_message(tx, caller, turn, ChatMessage(content=text, steering=SteeringState.STEERING_STATE_WAITING))
+    message = ChatMessage(content=text, steering=SteeringState.STEERING_STATE_WAITING, request_id=request_id)
+    await _add_user_message(tx, caller, turn, message)
     ((position, stored),) = (await chats.last_messages(tx, turn.chat_id, 1)).items()
     await chats.add_steering(tx, caller.org, turn.chat_id, position, request_id, request_hash)
     await chats.log_change(tx, caller.org, row.chat, ChatChange.CHAT_CHANGE_TURN_STEERED, caller.author, turn.id)
@@ -274,7 +277,7 @@ async def resume(tx: Tx, caller: Caller, call: PauseCall, intervention: Interven
             problem = f"holds the mask {clip(masks[0], 80)} in place of a secret; put the secret back, or remove it"
             raise invalid("workflow_yaml", problem, "The corrected draft")
         if answer.guidance:
-            await _add_user_message(tx, caller, turn, ChatMessage(content=answer.guidance))
+            await _add_user_message(tx, caller, turn, ChatMessage(content=answer.guidance, request_id=call.request_id))
         checkpoint.budget.renew()
         checkpoint.conversation.intervention = intervention
         await _save_for_caller(tx, caller, turn, checkpoint)

@@ -161,6 +161,7 @@ class ChatMessage(_message.Message):
     SELECTED_BLOCK_LABELS_FIELD_NUMBER: _builtins.int
     STEERING_FIELD_NUMBER: _builtins.int
     AUTOMATIC_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
     sender: Global___Sender.ValueType
     """Who it is from. Only the service can send as SYSTEM."""
     content: _builtins.str
@@ -179,6 +180,8 @@ class ChatMessage(_message.Message):
     """Set on a message that was sent with SteerTurn, and only there."""
     automatic: _builtins.bool
     """True for a user's message that no person wrote: the service sent it, to have an incident's fix drafted."""
+    request_id: _builtins.str
+    """For a user's message, the request_id of the call that sent it. A client that got no answer knows its message by it."""
     @_builtins.property
     def error(self) -> _turn_pb2.StreamError:
         """Set on the system message of a failed turn, and only there."""
@@ -216,10 +219,11 @@ class ChatMessage(_message.Message):
         selected_block_labels: _abc.Iterable[_builtins.str] | None = ...,
         steering: Global___SteeringState.ValueType = ...,
         automatic: _builtins.bool = ...,
+        request_id: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["create_time", b"create_time", "error", b"error"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "attachments", b"attachments", "automatic", b"automatic", "content", b"content", "create_time", b"create_time", "error", b"error", "message_id", b"message_id", "options", b"options", "proposal_id", b"proposal_id", "response_type", b"response_type", "selected_block_labels", b"selected_block_labels", "sender", b"sender", "steering", b"steering", "turn_id", b"turn_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["actor", b"actor", "attachments", b"attachments", "automatic", b"automatic", "content", b"content", "create_time", b"create_time", "error", b"error", "message_id", b"message_id", "options", b"options", "proposal_id", b"proposal_id", "request_id", b"request_id", "response_type", b"response_type", "selected_block_labels", b"selected_block_labels", "sender", b"sender", "steering", b"steering", "turn_id", b"turn_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -31,7 +31,9 @@ class _ErrorReasonEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_ErrorReas
     ERROR_REASON_CHAT_WORKFLOW_MISMATCH: _ErrorReason.ValueType  # 3
     """INVALID_ARGUMENT: the chat belongs to another workflow. Metadata: chat_id, workflow_id."""
     ERROR_REASON_REQUEST_ID_REUSED: _ErrorReason.ValueType  # 4
-    """INVALID_ARGUMENT: the request_id was used for a different request. Metadata: request_id."""
+    """INVALID_ARGUMENT: the request_id was used for a different request. Metadata: request_id and, for SendMessage,
+    the chat_id of the first.
+    """
     ERROR_REASON_EDIT_REFUSED: _ErrorReason.ValueType  # 5
     """INVALID_ARGUMENT: an edit cannot be applied, so none was. Metadata: {"index": "0"}."""
     ERROR_REASON_WORKFLOW_NOT_FOUND: _ErrorReason.ValueType  # 10
@@ -176,7 +178,9 @@ ERROR_REASON_LIMIT_EXCEEDED: ErrorReason.ValueType  # 2
 ERROR_REASON_CHAT_WORKFLOW_MISMATCH: ErrorReason.ValueType  # 3
 """INVALID_ARGUMENT: the chat belongs to another workflow. Metadata: chat_id, workflow_id."""
 ERROR_REASON_REQUEST_ID_REUSED: ErrorReason.ValueType  # 4
-"""INVALID_ARGUMENT: the request_id was used for a different request. Metadata: request_id."""
+"""INVALID_ARGUMENT: the request_id was used for a different request. Metadata: request_id and, for SendMessage,
+the chat_id of the first.
+"""
 ERROR_REASON_EDIT_REFUSED: ErrorReason.ValueType  # 5
 """INVALID_ARGUMENT: an edit cannot be applied, so none was. Metadata: {"index": "0"}."""
 ERROR_REASON_WORKFLOW_NOT_FOUND: ErrorReason.ValueType  # 10

@@ -80,6 +80,7 @@ async def test_a_message_is_stored_at_once_and_read_at_the_next_step_on_any_repl
     assert await states(other, started.chat_id) == ["TAKEN_IN"]
 
     assert (await steer(other, started.turn_id, request_id="once")).message_id == message.message_id
+    assert message.request_id == "once"
     with refused("INVALID_ARGUMENT", "REQUEST_ID_REUSED"):
         await steer(other, started.turn_id, "Other words", request_id="once")
     with refused("FAILED_PRECONDITION", "TURN_ENDED"):

@@ -9,17 +9,9 @@ from playwright.async_api import expect
 
 from tests.interop.panel.browser import OTHERS, until
 from tests.interop.panel.network import hold
-from tests.interop.panel.records import STUCK, create, fail
-from tests.support.turns import DONE, call, history, told, waiting
-from workflow_copilot.v1.copilot_pb2 import SENDER_USER, ListChatsRequest
+from tests.interop.panel.records import STUCK, create, fail, stored_messages
+from tests.support.turns import DONE, call, told, waiting
 from workflow_copilot.v1.workflow_pb2 import DeleteWorkflowRequest
-
-
-async def stored_messages(service):
-    """What users sent, chat by chat."""
-    chats = (await service.copilot.ListChats(ListChatsRequest())).chats
-    histories = [await history(service, chat.chat_id) for chat in chats]
-    return [[one.content for one in each.messages if one.sender == SENDER_USER] for each in histories]
 
 
 async def send_unanswered(tab, text, *, arrives):
@@ -70,13 +62,14 @@ async def test_a_message_with_no_answer_can_be_taken_back_and_sent_again(tab, se
     model.play(DONE, DONE)
     for count, text in enumerate(["In a new chat", "In that chat"], 1):
         await send_unanswered(tab, text, arrives=arrives)
-        await expect(tab.log).to_contain_text("The service has not confirmed this yet")
         if arrives:
             await until(lambda count=count: len(model.requests) == count)
-        await tab.button("Stop trying").click()
-        await expect(tab.alert).to_contain_text("never confirmed")
-        await expect(tab.box).to_have_value(text)
-        await tab.box.press("Enter")
+        if count == 1 or not arrives:  # A chat that shows the message needs no answer.
+            await expect(tab.log).to_contain_text("The service has not confirmed this yet")
+            await tab.button("Stop trying").click()
+            await expect(tab.alert).to_contain_text("never confirmed")
+            await expect(tab.box).to_have_value(text)
+            await tab.box.press("Enter")
         await until(tab.keeps_nothing)
         await expect(tab.replies).to_have_count(count)
         await tab.idle()

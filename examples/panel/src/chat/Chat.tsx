@@ -1,7 +1,7 @@
 import { useEffect, useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { ignoreSecondClick, Missing } from "../parts";
 import { Conversation } from "../state/conversation";
-import type { Outbox, Place } from "../state/outbox";
+import { Outbox, type Place } from "../state/outbox";
 import { Composer } from "./Composer";
 import { Bubble, TurnCard } from "./TurnCard";
 
@@ -23,11 +23,15 @@ export function Chat({ workflowId, chatId, incidentId, onStarted, suggestions = 
   });
 
   const exchanges = chat.exchanges.value;
-  const sending = outbox.sending.value;
+  const [sending, isSlow] = [outbox.sending.value, outbox.isSlow.value];
   const log = useStayAtEnd([chat, sending]);
   // The chat can have the message before the answer that says so has come.
-  const lastSent = exchanges.at(-1)?.messages.findLast(({ content }) => content === sending?.text);
-  const isStored = sending?.as === "message" && lastSent && lastSent.turnId !== sending.turnId;
+  const messages = chat.messages.value;
+  const isStored = messages.some(({ requestId }) => requestId === sending?.requestId);
+  useLayoutEffect(() => {
+    if (isStored && isSlow) outbox.stopTrying();
+    Outbox.confirm(messages);
+  }, [messages, sending, isSlow]);
 
   async function showEarlier() {
     const place = log.current!.querySelector("article");
@@ -58,7 +62,7 @@ export function Chat({ workflowId, chatId, incidentId, onStarted, suggestions = 
           {exchanges.map((exchange) => (
             <TurnCard key={exchange.turn.turnId} chat={chat} exchange={exchange} />
           ))}
-          {(!isStored || outbox.isSlow.value) && <OnItsWay outbox={outbox} />}
+          {!isStored && <OnItsWay outbox={outbox} />}
         </div>
       </div>
       <Composer chat={chat} suggestions={suggestions} />

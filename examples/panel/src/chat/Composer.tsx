@@ -29,8 +29,9 @@ export function Composer({ chat, suggestions }: { chat: Conversation; suggestion
   const isBusy = Boolean(outbox.sending.value) || chat.action.busy.value;
   const corrects =
     target.as === "guidance" && correction?.turnId === target.turnId && correction?.sequence === target.sequence;
-  const obstacle = live.value ? obstacleTo(outbox, target, corrects) : "";
-  const canSend = Boolean(live.value && !isBusy && !obstacle && (text.trim() || corrects));
+  const isKnown = Boolean(live.value) || chat.isGone.value;
+  const obstacle = isKnown ? obstacleTo(outbox, target, corrects) : "";
+  const canSend = Boolean(isKnown && !isBusy && !obstacle && (text.trim() || corrects));
   const commands = Object.entries(COMMANDS).filter(([name]) => isIdle && text && name.startsWith(text));
 
   const box = useRef<HTMLTextAreaElement>(null);
@@ -158,7 +159,7 @@ export function Composer({ chat, suggestions }: { chat: Conversation; suggestion
           </button>
         )}
         <button type="button" class="primary" disabled={!canSend} onClick={() => chat.send()}>
-          {WORDS[target.as].button}
+          {chat.isGone.value ? "Send as a new chat" : WORDS[target.as].button}
         </button>
       </div>
     </div>

@@ -37,7 +37,12 @@ function chatEntry(chat: Chat): Entry {
 /** A message that was refused, or that no other link leads to any more. */
 function unsentEntry({ place, typed }: Outbox): Entry[] {
   const isStranded = allWorkflows.value?.every(({ workflowId }) => workflowId !== place.workflowId);
-  const about = isStranded ? "Its workflow was deleted." : typed.problem;
+  const isUnlisted =
+    place.incidentId &&
+    [openIncidents, mutedIncidents, resolvedIncidents].every((list) =>
+      list.value?.incidents.every(({ incidentId }) => incidentId !== place.incidentId),
+    );
+  const about = isStranded ? "Its workflow was deleted." : isUnlisted ? "Its incident is not listed." : typed.problem;
   return about ? [{ to: chatAddress(place), title: titleOf(place.workflowId), about, label: ["Not sent", "bad"] }] : [];
 }
 

@@ -72,8 +72,10 @@ function OpenChat({ at, workflowId, chats }: { at: Address; workflowId: string; 
   const chat = at.chat || (unsent ? unsent.place.chatId || "new" : latest.value);
   const stored = chats.value?.find(({ chatId }) => chatId === chat);
   useLayoutEffect(() => {
-    if (stored?.incidentId) settle(chatAddress(stored));
-    else if (chat && !at.chat) settle({ ...at, chat });
+    if (stored?.incidentId) {
+      Outbox.of({ workflowId, chatId: chat }).moveTo(Outbox.of(stored));
+      settle(chatAddress(stored));
+    } else if (chat && !at.chat) settle({ ...at, chat });
   });
   if (chat === undefined) {
     return (

@@ -58,9 +58,12 @@ export class Conversation {
     });
   });
   readonly latest = computed(() => this.live.value?.exchanges.at(-1)?.turn);
+  readonly messages = computed(() => this.live.value?.exchanges.flatMap(({ messages }) => messages) ?? []);
+  readonly isGone = computed(() => reasonOf(this.live.error) === "CHAT_NOT_FOUND");
 
   /** What a message would be now. It names the turn that the user sees, so the service refuses it if that is old. */
   readonly target = computed((): Target => {
+    if (this.isGone.value) return { ...this.place, chatId: "", as: "message" };
     const { state, turnId, lastSequence: sequence } = this.latest.value ?? {};
     const as = state === TurnState.RUNNING ? "steering" : state === TurnState.PAUSED ? "guidance" : "message";
     return { ...this.place, as, turnId, sequence };
@@ -165,6 +168,7 @@ export class Conversation {
 
   /** Goes on from the last event that is shown, so none is lost or shown twice. */
   private async catchUp(stream: boolean, signal: AbortSignal) {
+    if (signal.aborted) return; // The chat may have gone while this waited for a slot.
     let { activity } = this.exchanges.peek().at(-1)!;
     const { turnId, lastSequence: afterSequence } = activity;
     if (!stream) {

@@ -92,6 +92,7 @@ export function keepFile(file: File): KeptFile {
   const content = file.arrayBuffer();
   contents.set(id, content);
   unsaved.add(id);
+  holdFile({ id });
   content
     .then((bytes) => (contents.has(id) ? set(id, bytes, files) : undefined))
     .then(() => unsaved.delete(id), console.warn);
@@ -105,10 +106,25 @@ export async function readFile({ id, name }: KeptFile) {
   return { name, content: new Uint8Array(bytes) };
 }
 
-export function dropFile({ id }: { id: string }) {
+/** A duplicated tab has the same files, so each page has a lock on those that it needs. These let go of one. */
+const holds = new Map<string, () => Promise<unknown>>();
+
+export function holdFile({ id }: { id: string }) {
+  if (holds.has(id)) return;
+  const needed = Promise.withResolvers<void>();
+  const released = navigator.locks.request(PREFIX + id, { mode: "shared" }, () => needed.promise);
+  holds.set(id, () => {
+    needed.resolve();
+    return released;
+  });
+}
+
+export async function dropFile({ id }: { id: string }) {
   contents.delete(id);
   unsaved.delete(id);
-  del(id, files).catch(console.warn);
+  await holds.get(id)?.();
+  holds.delete(id);
+  navigator.locks.request(PREFIX + id, { ifAvailable: true }, (lock) => lock && del(id, files)).catch(console.warn);
 }
 
 async function dropOldFiles() {

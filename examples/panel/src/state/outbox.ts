@@ -2,9 +2,10 @@
 // goes on after a reload, which its request id makes safe. If it is refused, it comes back to the box with the reason.
 
 import { batch, type Signal, signal } from "@preact/signals";
+import type { ChatMessage } from "../../gen/workflow_copilot/v1/copilot_pb";
 import { UserAction } from "../../gen/workflow_copilot/v1/turn_pb";
-import { copilot, firstEvent, persist, reasonOf, sleep, TIMEOUT_MS } from "./api";
-import { dropFile, type KeptFile, kept, keptKeys, readFile, takenOver } from "./kept";
+import { copilot, firstEvent, infoOf, persist, reasonOf, sleep, TIMEOUT_MS } from "./api";
+import { dropFile, holdFile, type KeptFile, kept, keptKeys, readFile, takenOver } from "./kept";
 import { describe } from "./problems";
 
 /** Where a message goes. With no chat, it starts one. */
@@ -40,8 +41,11 @@ interface Sending extends Typed, Target {
 
 const UNCONFIRMED = "The service never confirmed this message. You can send it again: it will not be stored twice.";
 const ARRIVED = "Your earlier message did arrive, so this one was not sent. Look for it in this workflow's chats.";
+const REWORDED = "Your earlier message did arrive. Look at it before you send this one.";
 /** How the service refuses a repeat that was changed, or that comes a day late. */
 const STORED_BEFORE = ["REQUEST_ID_REUSED", "EVENTS_EXPIRED"];
+/** Refusals that say nothing of the tries before them. A proxy's, such as for an expired sign-in, has no reason. */
+const INCONCLUSIVE = ["", "UNAUTHENTICATED", "SCOPE_DENIED", "INTERNAL"];
 const SLOW_MS = 4000;
 const SLOWEST_BYTES_PER_MS = 50;
 
@@ -73,6 +77,15 @@ export class Outbox {
     }
   }
 
+  /** Takes out of the boxes what came back unconfirmed, but is among these messages of a chat. */
+  static confirm(messages: ChatMessage[]) {
+    for (const box of Outbox.inUse()) {
+      const { unconfirmed } = box.typed;
+      const stored = unconfirmed && messages.find(({ requestId }) => requestId === unconfirmed.requestId);
+      if (stored) box.edit({ problem: box.takeOut(unconfirmed, stored) ? "" : REWORDED, unconfirmed: undefined });
+    }
+  }
+
   readonly sending: Signal<Sending | undefined>;
   /** Whether the message has been on its way for so long that the user may want it back. */
   readonly isSlow = signal(false);
@@ -87,6 +100,7 @@ export class Outbox {
   ) {
     this.saved = kept(`typed/${key}`);
     this.sending = kept(`sending/${key}`);
+    for (const each of [this.saved, this.sending]) each.peek()?.files.forEach(holdFile);
   }
 
   get typed(): Typed {
@@ -108,16 +122,16 @@ export class Outbox {
     if (this.sending.value) return;
     const { text, files, correction, unconfirmed } = this.typed;
     const content = suggestion ? { text: suggestion, files: [] } : { text, files };
-    // The same request again is stored once. A new chat's page would not show that the first try had arrived, so
-    // there a changed message keeps its id too, and the service refuses it if that is used.
-    const isRepeat = unconfirmed && (!target.chatId || repeats(unconfirmed, { ...content, correction }));
-    const request = isRepeat ? unconfirmed : { ...target, requestId: crypto.randomUUID() };
+    // The same request again is stored once. A changed one keeps its id too, so it is refused if the first arrived.
+    const earlier = unconfirmed?.wasTyped === !suggestion ? unconfirmed : undefined;
+    const isRepeat = earlier && repeats(earlier, { ...content, correction });
+    const request = isRepeat ? earlier : { ...target, requestId: earlier?.requestId ?? crypto.randomUUID() };
     const [sent, left] = request.as === "guidance" ? [correction, undefined] : [undefined, correction];
     const message = { ...request, ...content, correction: sent, wasTyped: !suggestion };
     batch(() => {
       this.sending.value = message;
-      this.edit({ problem: "", unconfirmed: undefined });
       if (!suggestion) this.edit({ text: "", files: [], correction: left });
+      if (!suggestion || !unconfirmed?.wasTyped) this.edit({ problem: "", unconfirmed: undefined });
     });
     this.deliver(message);
   }
@@ -142,10 +156,11 @@ export class Outbox {
       this.sending.value = undefined;
       message.files.forEach(dropFile);
     } catch (error) {
+      const hasArrived = STORED_BEFORE.includes(reasonOf(error));
+      const stored = hasArrived && (await findStored(message, error, signal));
       if (signal.aborted) return;
-      const reason = reasonOf(error);
-      // A proxy's refusal, such as for an expired sign-in, has no reason, and says nothing of the tries before it.
-      this.giveBack(STORED_BEFORE.includes(reason) ? ARRIVED : describe(error), !reason);
+      this.giveBack(hasArrived ? ARRIVED : describe(error), INCONCLUSIVE.includes(reasonOf(error)));
+      if (stored) this.takeOut(message, stored);
       this.onAnswered?.();
     }
   }
@@ -154,14 +169,28 @@ export class Outbox {
     const message = this.sending.value!;
     batch(() => {
       if (message.wasTyped) this.prepend(message);
-      this.edit({ problem, unconfirmed: mayBeStored ? message : undefined });
+      this.edit({ problem, unconfirmed: this.typed.unconfirmed ?? (mayBeStored ? message : undefined) });
       this.sending.value = undefined;
     });
   }
 
-  /** What was typed while a chat's first message was on its way belongs to that chat. */
-  private moveTo(other: Outbox) {
+  /** Leaves only what was typed after a message that is stored. Returns false if its words are no longer there. */
+  private takeOut(tried: Sending, { content, attachments }: ChatMessage): boolean {
+    if (!tried.wasTyped) return true;
+    const { text, files } = this.typed;
+    const [first, rest] = [content.trim(), text.trimStart().slice(content.trim().length)];
+    if (!text.trimStart().startsWith(first) || !/^ *(\n|$)/.test(rest)) return !text;
+    const gone = tried.files.filter(({ name }) => attachments.some((file) => file.name === name));
+    this.edit({ text: rest.trimStart(), files: files.filter(({ id }) => !gone.some((file) => file.id === id)) });
+    gone.forEach(dropFile);
+    return true;
+  }
+
+  /** For what was typed before the page knew its place, such as while a chat's first message was on its way. */
+  moveTo(other: Outbox) {
+    const { problem, unconfirmed } = this.typed;
     other.prepend(this.typed);
+    if (problem || unconfirmed) other.edit({ problem, unconfirmed });
     this.saved.value = undefined;
   }
 
@@ -175,6 +204,13 @@ export class Outbox {
 function repeats(earlier: Sending, now: Typed): boolean {
   const sent = ({ text, files, correction }: Typed) => [text, files, earlier.as === "guidance" && correction];
   return JSON.stringify(sent(earlier)) === JSON.stringify(sent(now));
+}
+
+/** The earlier try for whose sake the service refused this one. */
+async function findStored({ chatId, requestId }: Sending, refusal: unknown, signal: AbortSignal) {
+  const request = { chatId: infoOf(refusal)?.metadata.chat_id ?? chatId };
+  const history = await persist(() => copilot.getChatHistory(request, { signal }), signal).catch(() => undefined);
+  return history?.messages.find((message) => message.requestId === requestId);
 }
 
 /** Returns the id of the chat that now has the message. */
