@@ -10,9 +10,7 @@ import { needingAttention, returnToLists, Sidebar } from "./page/Sidebar";
 import { script } from "./page/script";
 import { WorkflowPage } from "./page/WorkflowPage";
 import { AddWorkflow } from "./page/WorkflowText";
-import { ignoreSecondClick } from "./parts";
-import { disconnected } from "./state/api";
-import { logProblem } from "./state/live";
+import { Connection, ignoreSecondClick } from "./parts";
 
 function Page() {
   const at = address.value;
@@ -46,11 +44,7 @@ function Page() {
             </small>
           )}
         </div>
-        <p class="banner" role="status">
-          {disconnected.value
-            ? "The service is not answering, so this page may be out of date. Reconnecting…"
-            : logProblem.value && `This page is not being kept up to date. ${logProblem.value}`}
-        </p>
+        <Connection />
       </header>
       <Sidebar />
       <main onClickCapture={ignoreSecondClick}>

@@ -5,7 +5,8 @@ import { type Signal, useSignal } from "@preact/signals";
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { type Diagnostic, Severity } from "../gen/workflow_copilot/v1/diagnostic_pb";
-import type { Live } from "./state/live";
+import { disconnected } from "./state/api";
+import { type Live, logProblem } from "./state/live";
 import { describe } from "./state/problems";
 
 export type Tone = "plain" | "good" | "warn" | "bad" | "accent";
@@ -52,6 +53,17 @@ export function Problem({ text, onDismiss }: { text?: string; onDismiss: () => v
 
 export function ProblemOf({ action: { problem } }: { action: { problem: Signal<string> } }) {
   return <Problem text={problem.value} onDismiss={() => (problem.value = "")} />;
+}
+
+/** Says so while what is shown may no longer be true. */
+export function Connection() {
+  return (
+    <p class="banner" role="status">
+      {disconnected.value
+        ? "The service is not answering, so this page may be out of date. Reconnecting…"
+        : logProblem.value && `This page is not being kept up to date. ${logProblem.value}`}
+    </p>
+  );
 }
 
 /** Stands in for a value that has not come, or that the service refused. */

@@ -14,6 +14,7 @@ WIDE, NARROW = {"width": 1180, "height": 860}, {"width": 380, "height": 700}
 AXE = EXAMPLES / "panel/node_modules/axe-core/axe.min.js"
 OTHERS = "Other open incidents"
 TOO_WIDE = """() => [...document.querySelectorAll("html, main, nav, .sidebar, .head, .body, .log, .composer")]
+    .filter((part) => !part.matches(".home main"))  // A narrow window shrinks it to one pixel, for screen readers.
     .filter((part) => part.scrollWidth > part.clientWidth).map((part) => part.className || part.tagName)"""
 COUNT_FILES = """() => new Promise((resolve) => {
     indexedDB.open("workflow-copilot").onsuccess = ({target: {result: database}}) => {

@@ -16,6 +16,7 @@ from tests.support.reruns import INVOICES, Invoices
 from tests.support.skyvern import Reading, ago, entry
 from tests.support.turns import DONE, WORKFLOW, call, send, set_wait, update
 from workflow_copilot.v1 import activity_pb2 as pb
+from workflow_copilot.v1.workflow_pb2 import PublishWorkflowRequest
 from workflow_copilot.workflow import load
 
 
@@ -80,7 +81,7 @@ async def test_its_page_says_what_went_wrong_what_changed_and_why_its_fix_is_que
     incident = await account.incident()
     tab = await visit(f"{address}/#incident={incident.incident_id}")
     page = tab.region("Incident")
-    await expect(page.locator(".cause")).to_have_text(incident.cause)
+    await expect(page.locator(".cause")).to_contain_text(TEMPLATE)
     for words in (
         f"Last good run{good}",
         "The workflow went from version 1 to Skyvern's version 2.",
@@ -98,9 +99,8 @@ async def test_it_is_muted_reopened_and_resolved_once_by_a_double_click_and_stay
     cause = "The page said: " + "<b>we are closed</b> and " * 12 + "that is all"
     incident_id = await fail(service, workflow_id, cause)
     await tab.open("Report", under=OTHERS)
-    await tab.main.get_by_text("The latest run's whole error").click()
-    await expect(tab.main.locator(".cause")).to_have_text([(await get(service, incident_id)).cause, cause])
-    assert await tab.main.locator(".cause").last.evaluate("cause => cause.scrollHeight <= cause.clientHeight")
+    await expect(tab.main.locator(".cause")).to_have_text(cause)
+    assert await tab.main.locator(".cause").evaluate("cause => cause.scrollHeight <= cause.clientHeight")
 
     for button, state in (("Mute", "Muted"), ("Reopen", "Open"), ("Resolve", "Resolved")):
         box = await tab.button(button).bounding_box()
@@ -149,6 +149,20 @@ async def test_one_whose_chat_asks_or_is_paused_needs_a_person_unless_it_is_mute
     await tab.view("Incident")
     await tab.button("Mute").click()
     await expect(tab.region("Needs you")).to_contain_text("None.")
+
+
+async def test_an_accepted_fix_needs_a_person_until_it_is_published(address, visit, connected, skyvern, model):
+    account = await Account.of(connected, skyvern)
+    account.run(failing())
+    incident = await account.incident()
+    tab = await visit(f"{address}/#incident={incident.incident_id}&view=chat")
+    model.play(set_wait(1), DONE)
+    await tab.say("Fix it")
+    await tab.button("Accept").click()
+    await expect(tab.region("Needs you")).to_contain_text("Fix accepted, changes not published")
+
+    await connected.workflows.PublishWorkflow(PublishWorkflowRequest(workflow_id=incident.workflow_id))
+    await expect(tab.region(OTHERS).get_by_text("Fix accepted", exact=True)).to_be_visible()
 
 
 @pytest.fixture

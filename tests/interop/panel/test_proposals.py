@@ -164,7 +164,7 @@ async def test_a_turn_that_ends_between_two_reads_leaves_one_proposal_waiting(ta
 async def test_an_old_replay_says_so_and_can_be_made_again(tab, service, workflow_id, model):
     await ask(tab, model, WAIT_AGAIN)
     await save_cases(service, workflow_id, WAITS_ONCE)
-    await expect(tab.proposal).to_contain_text("Later runs and cases are not in this check")
+    await expect(tab.proposal).to_contain_text("Any newer runs or cases have not been replayed")
     await tab.button("Check it again").click()
     await expect(tab.proposal.get_by_role("heading")).to_contain_text("Breaks 1 case")
     await expect(tab.button("Accept anyway")).to_be_enabled()

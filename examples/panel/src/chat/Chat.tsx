@@ -1,5 +1,5 @@
 import { useEffect, useLayoutEffect, useMemo, useRef } from "preact/hooks";
-import { ignoreSecondClick, Missing } from "../parts";
+import { Connection, ignoreSecondClick, Missing } from "../parts";
 import { Conversation } from "../state/conversation";
 import { Outbox, type Place } from "../state/outbox";
 import { Composer } from "./Composer";
@@ -40,7 +40,8 @@ export function Chat({ workflowId, chatId, incidentId, onStarted, suggestions = 
   }
 
   return (
-    <>
+    <div class="copilot chat">
+      <Connection />
       <div
         class="log"
         role="log"
@@ -66,7 +67,7 @@ export function Chat({ workflowId, chatId, incidentId, onStarted, suggestions = 
         </div>
       </div>
       <Composer chat={chat} suggestions={suggestions} />
-    </>
+    </div>
   );
 }
 

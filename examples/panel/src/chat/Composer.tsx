@@ -88,7 +88,7 @@ export function Composer({ chat, suggestions }: { chat: Conversation; suggestion
       )}
       {isIdle && (commands.length > 0 || suggestions.length > 0) && (
         <fieldset
-          class="chips"
+          class={commands.length ? "chips commands" : "chips"}
           aria-label={commands.length ? "Commands" : "Suggestions"}
           disabled={isBusy || !live.value}
         >
@@ -134,9 +134,11 @@ export function Composer({ chat, suggestions }: { chat: Conversation; suggestion
             input.value = ""; // So that the same file can be chosen again.
           }}
         />
-        <button type="button" disabled={!isIdle} onClick={() => picker.current?.click()}>
-          Attach
-        </button>
+        {isIdle && (
+          <button type="button" onClick={() => picker.current?.click()}>
+            Attach
+          </button>
+        )}
         {files.map((file) => (
           <button
             type="button"

@@ -82,7 +82,7 @@ export function ProposalCard({ chat, stored }: { chat: Conversation; stored: Pro
       )}
       {isPending && !preview?.error && (
         <small role="status">
-          {preview && !preview.value ? "Replaying it…" : "Later runs and cases are not in this check."}{" "}
+          {preview && !preview.value ? "Replaying it…" : "Any newer runs or cases have not been replayed."}{" "}
           <button type="button" class="link" onClick={() => replays.value++}>
             Check it again
           </button>

@@ -99,7 +99,7 @@ const MARKS = { begun: ["…", "Under way"], done: ["✓", "Done"], failed: ["�
 function Done({ step: { kind, text }, isUnderWay }: { step: Step; isUnderWay: boolean }) {
   if (kind === "steered") return null;
   if (kind === "draft") return isUnderWay ? <Draft diff={text} /> : null;
-  if (kind === "text") return text.trim() ? <p class="reply">{text.trim()}</p> : null;
+  if (kind === "text") return text.trim() ? <Reply key={isUnderWay} text={text.trim()} isGrowing={isUnderWay} /> : null;
   if (kind === "notice") return <Note>{text}</Note>;
   const state = kind === "begun" && !isUnderWay ? "cut" : kind;
   const [mark, meaning] = MARKS[state];
@@ -113,9 +113,18 @@ function Done({ step: { kind, text }, isUnderWay }: { step: Step; isUnderWay: bo
   );
 }
 
+/** A screen reader would start again at each new word. It reads the whole text once, when a new key draws it afresh. */
+function Reply({ text, isGrowing }: { text: string; isGrowing: boolean }) {
+  return (
+    <p class="reply" aria-live={isGrowing ? "off" : undefined}>
+      {text}
+    </p>
+  );
+}
+
 function Draft({ diff }: { diff: string }) {
   return (
-    <section class="card" aria-label="Draft">
+    <section class="card" aria-label="Draft" aria-live="off">
       {diff ? <Diff name="Draft" text={diff} /> : <p>The draft has too many changes to show until it is proposed.</p>}
     </section>
   );

@@ -10,7 +10,7 @@ import {
   QueueReason,
   type ShapeChange,
 } from "../../gen/workflow_copilot/v1/activity_pb";
-import { Fold, List, Missing, Note, Time } from "../parts";
+import { List, Missing, Note, Time } from "../parts";
 import { activity } from "../state/api";
 import { events, Live } from "../state/live";
 import { chatAddress, href } from "./address";
@@ -36,7 +36,8 @@ const FIXES: Record<FixState, string> = {
   [FixState.QUEUED]: "One is queued.",
   [FixState.DRAFTING]: "The copilot is working on it.",
   [FixState.WAITING]: "A proposal waits for a decision.",
-  [FixState.ACCEPTED]: "A proposal was accepted. Runs use it once it is published to Skyvern.",
+  [FixState.ACCEPTED]:
+    "A proposal was accepted. Runs use it once it is published to Skyvern, which this page does not do.",
   [FixState.REJECTED]: "The proposal was rejected.",
   [FixState.NOT_PROPOSED]: "Nothing has been proposed. Its chat says why.",
   [FixState.UNDONE]: "A proposal was accepted, but a later edit or a rollback took it out again.",
@@ -58,15 +59,7 @@ export function IncidentDetails({ incident, onAcceptData }: { incident: Incident
       )}
       <h3>What went wrong</h3>
       {explanation && !anomalies.length && <p>{explanation.summary}</p>}
-      {anomalies.length ? <WrongData anomalies={anomalies} /> : <p class="cause">{incident.cause}</p>}
-      {!anomalies.length && incident.cause.includes("#") && (
-        <small>A # stands for a number, an id or an address.</small>
-      )}
-      {incident.kind === IncidentKind.FAILED && (
-        <Fold summary="The latest run's whole error">
-          <WholeError runId={incident.sampleRunIds[0]!} />
-        </Fold>
-      )}
+      {anomalies.length ? <WrongData anomalies={anomalies} /> : <Cause incident={incident} />}
       {explanation?.nextStep && incident.state !== IncidentState.RESOLVED && <p>{explanation.nextStep}</p>}
       {incident.kind === IncidentKind.WRONG_DATA && !incident.dataAccepted && (
         <details>
@@ -118,16 +111,23 @@ export function IncidentDetails({ incident, onAcceptData }: { incident: Incident
   );
 }
 
-/** An incident's cause is shortened, and leaves out what differs between its runs. */
-function WholeError({ runId }: { runId: string }) {
-  const live = useMemo(() => {
+/** An incident's own cause is shortened, and has # for what differs between its runs. The latest run has it whole. */
+function Cause({ incident: { kind, cause, sampleRunIds } }: { incident: Incident }) {
+  const runId = kind === IncidentKind.FAILED && sampleRunIds[0];
+  const whole = useMemo(() => {
     async function read(call: { signal: AbortSignal }) {
+      if (!runId) return "";
       const { blocks, failedBlockLabel, error } = (await activity.getRun({ runId }, call)).run!;
-      return blocks.findLast(({ label }) => label === failedBlockLabel)?.failureReason || error || "It gave none.";
+      return blocks.findLast(({ label }) => label === failedBlockLabel)?.failureReason || error;
     }
     return new Live(read, () => false);
   }, [runId]);
-  return live.value ? <p class="cause">{live.value}</p> : <Missing live={live} />;
+  return (
+    // biome-ignore lint/a11y/noNoninteractiveTabindex: The keyboard can only scroll what it can focus.
+    <p class="cause" tabIndex={0}>
+      {whole.value || cause}
+    </p>
+  );
 }
 
 function resolution({ dataAccepted, resolvingRunId }: Incident): string {

@@ -2,14 +2,14 @@
 
 import { type Signal, useSignal } from "@preact/signals";
 import type { ComponentChildren } from "preact";
-import { FixState, type Incident } from "../../gen/workflow_copilot/v1/activity_pb";
+import type { Incident } from "../../gen/workflow_copilot/v1/activity_pb";
 import type { Chat } from "../../gen/workflow_copilot/v1/copilot_pb";
 import { type Label, List, Missing, Tag } from "../parts";
 import { allWorkflows, mutedIncidents, openIncidents, resolvedIncidents, titleOf, waitingChats } from "../state/lists";
 import { Outbox } from "../state/outbox";
 import { type Address, address, chatAddress, href, moves } from "./address";
 import { focusHeading } from "./Frame";
-import { causeOf, fixOf, INCIDENT_STATES, matches, runsOf, stalledChatOf, standingOf, waitsForPerson } from "./labels";
+import { causeOf, fixOf, INCIDENT_STATES, matches, needsPerson, runsOf, standingOf, waitsForPerson } from "./labels";
 
 export interface Entry {
   to: Address;
@@ -20,9 +20,6 @@ export interface Entry {
   /** What a search finds besides the words that are shown. */
   keywords?: string;
 }
-
-const needsPerson = (incident: Incident) =>
-  [FixState.WAITING, FixState.OUTDATED].includes(incident.fixState) || Boolean(stalledChatOf(incident));
 
 function incidentEntry(incident: Incident, label = fixOf(incident)): Entry {
   const { incidentId, workflowId, failedBlockLabel, cause } = incident;

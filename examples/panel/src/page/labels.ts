@@ -10,7 +10,7 @@ import {
 import type { Chat } from "../../gen/workflow_copilot/v1/copilot_pb";
 import { TurnState } from "../../gen/workflow_copilot/v1/turn_pb";
 import { type Label, plural } from "../parts";
-import { waitingChats } from "../state/lists";
+import { isUnpublished, waitingChats } from "../state/lists";
 
 export const INCIDENT_STATES: Partial<Record<IncidentState, Label>> = {
   [IncidentState.OPEN]: ["Open", "warn"],
@@ -31,18 +31,28 @@ const FIXES: Partial<Record<FixState, Label>> = {
 };
 
 /** The incident's chat, if it cannot go on without an answer. */
-export function stalledChatOf({ chatId }: Incident): Chat | undefined {
+function stalledChatOf({ chatId }: Incident): Chat | undefined {
   return waitingChats.value?.find(
     (chat) => chat.chatId === chatId && (chat.turnState === TurnState.PAUSED || chat.asksQuestion),
   );
 }
 
+/** Runs go on failing until someone publishes, so the incident still needs a person. */
+const awaitsPublish = ({ fixState, workflowId }: Incident) =>
+  fixState === FixState.ACCEPTED && isUnpublished(workflowId);
+
 export function fixOf(incident: Incident): Label | undefined {
   const { fixState, fixDoesHarm } = incident;
   const stalled = stalledChatOf(incident);
   if (stalled && !fixDoesHarm) return standingOf(stalled);
+  if (awaitsPublish(incident)) return ["Fix accepted, changes not published", "warn"];
   return fixState === FixState.WAITING && fixDoesHarm ? ["Fix waiting, but does harm", "bad"] : FIXES[fixState];
 }
+
+export const needsPerson = (incident: Incident) =>
+  [FixState.WAITING, FixState.OUTDATED].includes(incident.fixState) ||
+  awaitsPublish(incident) ||
+  Boolean(stalledChatOf(incident));
 
 export function runsOf({ kind, runCount, dataAccepted }: Incident): string {
   const runs = plural(runCount, "run");

@@ -19,8 +19,14 @@ export const allWorkflows = new Live(async (call) => {
     .sort((a, b) => natural(a.title, b.title) || natural(a.workflowId, b.workflowId));
 }, events(OF_WORKFLOWS));
 
-const titles = computed(() => new Map(allWorkflows.value?.map((one) => [one.workflowId, one.title])));
-export const titleOf = (workflowId: string) => titles.value.get(workflowId) ?? "Workflow";
+const known = computed(() => new Map(allWorkflows.value?.map((one) => [one.workflowId, one])));
+export const titleOf = (workflowId: string) => known.value.get(workflowId)?.title ?? "Workflow";
+
+/** Whether Skyvern's copy of the workflow is known to be an earlier version. */
+export function isUnpublished(workflowId: string): boolean {
+  const { version = 0, skyvernLink } = known.value.get(workflowId) ?? {};
+  return (skyvernLink?.syncedVersion || version) < version;
+}
 
 /** A workflow's latest version. Its error tells of a workflow that is gone. */
 export function versionOf(workflowId: string): Live<number> {
