@@ -71,7 +71,7 @@ CLICK = """([selector, dice]) => {
 }"""
 SEND = ".composer button.primary"
 CLICKS = {SEND: 3, ".log button, .composer button:not(.primary)": 6, ".head a": 1, "main .entries a, .sidebar li a": 2}
-# What only one tab knows, such as its unsent text, is left out.
+# What only one tab knows, such as its unsent text, is left out. Its entries can push others behind "Show more".
 SHOWN = """() => [...document.querySelectorAll(".banner, .head, .log, .log button:enabled, .body, .sidebar li")]
     .map((part) => part.innerText.replaceAll(" · Has unsent text", ""))
     .filter((text) => !text.includes("Not sent"))"""
@@ -216,6 +216,8 @@ async def shows_the_same(tab, fresh):
     seen = []
 
     async def agree():
+        for one in (tab, fresh):
+            await one.page.evaluate(CLICK, [".sidebar li > button", 0])
         seen[:] = [await one.page.evaluate(SHOWN) for one in (tab, fresh)]
         return seen[0] == seen[1] and "Loading…" not in str(seen)
 
