@@ -90,14 +90,24 @@ function OnItsWay({ outbox }: { outbox: Outbox }) {
 function useStayAtEnd(causes: unknown[]) {
   const log = useRef<HTMLDivElement>(null);
   const atEnd = useRef(true);
-  const toEnd = () => atEnd.current && log.current?.scrollTo(0, log.current.scrollHeight);
+  const known = useRef({ top: 0, size: "" });
+  const measure = (element: Element) => ({
+    top: element.scrollTop,
+    size: `${element.scrollHeight} ${element.clientHeight}`,
+  });
+  const toEnd = () => {
+    if (!log.current) return;
+    if (atEnd.current) log.current.scrollTo(0, log.current.scrollHeight);
+    known.current = measure(log.current);
+  };
   useLayoutEffect(() => {
     const element = log.current!;
-    let top = 0;
     element.onscroll = () => {
       const isNearEnd = element.scrollHeight - element.scrollTop - element.clientHeight < 40;
-      if (isNearEnd || element.scrollTop < top) atEnd.current = isNearEnd;
-      top = element.scrollTop;
+      // A log that shrinks scrolls up too, so only a move with no change of size is the user's.
+      const now = measure(element);
+      if (isNearEnd || (now.top < known.current.top && now.size === known.current.size)) atEnd.current = isNearEnd;
+      known.current = now;
       // When a card above folds, the browser would scroll up to keep its place, which looks like the user's doing.
       element.style.overflowAnchor = atEnd.current ? "none" : "";
     };
