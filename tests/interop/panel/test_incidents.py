@@ -40,7 +40,7 @@ async def test_the_list_and_the_page_follow_failures_a_rename_and_a_fix(tab, ser
     await expect(tab.region("Incident").get_by_role("listitem").locator("code")).to_have_text(["second", "first"])
 
     model.play(set_wait(1), DONE)
-    await tab.main.get_by_role("link", name="Ask the copilot now").click()
+    await tab.main.get_by_role("link", name="Start a chat about it").click()
     await tab.button("Why do these runs fail? Fix it if you can.").click()
     await expect(tab.region("Needs you")).to_contain_text("Fix waiting")
     await expect(tab.page).to_have_title("(1) Workflow Copilot")

@@ -88,7 +88,7 @@ export function IncidentDetails({ incident, onAcceptData }: { incident: Incident
       <h3>The fix</h3>
       <p>
         {FIXES[incident.fixState]} {QUEUES[incident.queueReason]}{" "}
-        <a href={href(chatAddress(incident))}>{incident.chatId ? "Open its chat" : "Ask the copilot now"}</a>
+        <a href={href(chatAddress(incident))}>{incident.chatId ? "Open its chat" : "Start a chat about it"}</a>
       </p>
 
       {lastGoodRunId && <h3>What changed since the last good run</h3>}

@@ -113,7 +113,7 @@ function refreshAll() {
 }
 
 follow("events", readLog, new AbortController().signal);
-// A few things cause no event, such as a good run or what retention erases.
+// A few things cause no event, such as a good run, which changes the costs.
 document.addEventListener("visibilitychange", () => document.hidden || refreshAll());
 addEventListener("online", refreshAll);
 
