@@ -177,3 +177,9 @@ async def test_a_refused_answer_does_not_use_up_its_request_id(either_service, p
     request = pb.ResumeTurnRequest(turn_id=pause.turn_id, action="USER_ACTION_STOP", request_id="mine")
     assert list(map(kind, await collect(either_service.copilot.ResumeTurn(request)))) == ["cancelled"]
     await either_service.copilot.DeleteChat(pb.DeleteChatRequest(chat_id=pause.chat_id))
+
+
+async def test_a_caller_is_told_who_they_are(start):
+    meshed = await start(organization_header="x-org")
+    caller = await meshed.copilot.GetCaller(pb.GetCallerRequest(), metadata=[("x-org", "acme"), ("x-actor", "ada")])
+    assert (caller.organization, caller.actor) == ("acme", "ada")

@@ -84,6 +84,7 @@ async def stored(start, database_url, skyvern, model):
         "GetTurn": [turn | {"include_steps": True} for turn in turns],
         "GetChatHistory": [{"chat_id": turn.chat_id} for turn in (paused, proposal)],
         "ListChats": [{}],
+        "GetCaller": [{}],
         "GetProposal": [{"proposal_id": proposal.proposal_id}],
         "GetWorkflow": [workflow, workflow | {"version": 1}],
         "ListWorkflows": [{}],

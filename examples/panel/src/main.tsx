@@ -66,4 +66,6 @@ effect(() => {
   const waiting = needingAttention().length;
   document.title = `${waiting ? `(${waiting}) ` : ""}Workflow Copilot`;
 });
-render(<Page />, document.getElementById("panel")!);
+const root = document.getElementById("panel")!;
+root.replaceChildren();
+render(<Page />, root);

@@ -106,6 +106,7 @@ REQUIRED_SCOPES: dict[str, Scope] = {
     "GetTurn": "read",
     "GetChatHistory": "read",
     "ListChats": "read",
+    "GetCaller": "read",
     "UpdateChat": "edit",
     "DeleteChat": "full",
     "GetProposal": "read",

@@ -111,6 +111,11 @@ class CopilotServiceStub:
                 request_serializer=workflow__copilot_dot_v1_dot_copilot__pb2.RejectProposalRequest.SerializeToString,
                 response_deserializer=workflow__copilot_dot_v1_dot_copilot__pb2.RejectProposalResponse.FromString,
                 _registered_method=True)
+        self.GetCaller = channel.unary_unary(
+                '/workflow_copilot.v1.CopilotService/GetCaller',
+                request_serializer=workflow__copilot_dot_v1_dot_copilot__pb2.GetCallerRequest.SerializeToString,
+                response_deserializer=workflow__copilot_dot_v1_dot_copilot__pb2.GetCallerResponse.FromString,
+                _registered_method=True)
 
 
 class CopilotServiceServicer:
@@ -225,6 +230,13 @@ class CopilotServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetCaller(self, request, context):
+        """Returns who the service takes the caller to be. A page behind a proxy that vouches for its user cannot know that.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_CopilotServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -297,6 +309,11 @@ def add_CopilotServiceServicer_to_server(servicer, server):
                     servicer.RejectProposal,
                     request_deserializer=workflow__copilot_dot_v1_dot_copilot__pb2.RejectProposalRequest.FromString,
                     response_serializer=workflow__copilot_dot_v1_dot_copilot__pb2.RejectProposalResponse.SerializeToString,
+            ),
+            'GetCaller': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCaller,
+                    request_deserializer=workflow__copilot_dot_v1_dot_copilot__pb2.GetCallerRequest.FromString,
+                    response_serializer=workflow__copilot_dot_v1_dot_copilot__pb2.GetCallerResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -683,6 +700,33 @@ class CopilotService:
             '/workflow_copilot.v1.CopilotService/RejectProposal',
             workflow__copilot_dot_v1_dot_copilot__pb2.RejectProposalRequest.SerializeToString,
             workflow__copilot_dot_v1_dot_copilot__pb2.RejectProposalResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCaller(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/workflow_copilot.v1.CopilotService/GetCaller',
+            workflow__copilot_dot_v1_dot_copilot__pb2.GetCallerRequest.SerializeToString,
+            workflow__copilot_dot_v1_dot_copilot__pb2.GetCallerResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -77,6 +77,8 @@ class CopilotServiceStub:
     """
     RejectProposal: _grpc.UnaryUnaryMultiCallable[_copilot_pb2.RejectProposalRequest, _copilot_pb2.RejectProposalResponse]
     """Rejects a pending proposal. Safe to repeat. Refused while a turn is building on the proposal."""
+    GetCaller: _grpc.UnaryUnaryMultiCallable[_copilot_pb2.GetCallerRequest, _copilot_pb2.GetCallerResponse]
+    """Returns who the service takes the caller to be. A page behind a proxy that vouches for its user cannot know that."""
 
 @_typing.type_check_only
 class CopilotServiceAsyncStub(CopilotServiceStub):
@@ -126,6 +128,8 @@ class CopilotServiceAsyncStub(CopilotServiceStub):
     """
     RejectProposal: _aio.UnaryUnaryMultiCallable[_copilot_pb2.RejectProposalRequest, _copilot_pb2.RejectProposalResponse]  # type: ignore[assignment]
     """Rejects a pending proposal. Safe to repeat. Refused while a turn is building on the proposal."""
+    GetCaller: _aio.UnaryUnaryMultiCallable[_copilot_pb2.GetCallerRequest, _copilot_pb2.GetCallerResponse]  # type: ignore[assignment]
+    """Returns who the service takes the caller to be. A page behind a proxy that vouches for its user cannot know that."""
 
 class CopilotServiceServicer(metaclass=_abc_1.ABCMeta):
     """Chats in which Claude edits a draft of a workflow and proposes it. A turn is the copilot's work on one user
@@ -256,5 +260,13 @@ class CopilotServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_copilot_pb2.RejectProposalResponse, _abc.Awaitable[_copilot_pb2.RejectProposalResponse]]:
         """Rejects a pending proposal. Safe to repeat. Refused while a turn is building on the proposal."""
+
+    @_abc_1.abstractmethod
+    def GetCaller(
+        self,
+        request: _copilot_pb2.GetCallerRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_copilot_pb2.GetCallerResponse, _abc.Awaitable[_copilot_pb2.GetCallerResponse]]:
+        """Returns who the service takes the caller to be. A page behind a proxy that vouches for its user cannot know that."""
 
 def add_CopilotServiceServicer_to_server(servicer: CopilotServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

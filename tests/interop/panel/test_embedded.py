@@ -44,7 +44,7 @@ LISTEN = """() => {
 @pytest.fixture(scope="module")
 def script():
     panel = EXAMPLES / "panel"
-    flags = ["--bundle", "--loader=tsx", "--jsx=automatic", "--jsx-import-source=preact"]
+    flags = ["--bundle", "--format=esm", "--loader=tsx", "--jsx=automatic", "--jsx-import-source=preact"]
     return subprocess.check_output([panel / "node_modules/.bin/esbuild", *flags], input=ENTRY, cwd=panel)
 
 

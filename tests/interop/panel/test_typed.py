@@ -88,6 +88,28 @@ async def test_each_tab_has_its_own_text_and_a_closed_tabs_waits_for_the_next(ta
     await expect((await tab.another_tab()).box).to_have_value("Second")
 
 
+async def test_the_next_person_at_the_browser_neither_sees_nor_sends_what_was_typed(tab, model):
+    await tab.page.route("**/SendMessage", lambda route: route.abort())
+    await tab.say("On its way")
+    await expect(tab.sent).to_have_text(["On its way"])
+    await tab.box.fill("A secret")
+
+    await tab.page.context.set_extra_http_headers({"x-actor": "bo"})
+    await tab.page.reload()
+    for each in (tab, await tab.another_tab()):
+        await each.settled()
+        await expect(each.box).to_have_value("")
+        await expect(each.sent).to_have_count(0)
+    await each.page.close()
+
+    model.play(DONE)
+    await tab.page.context.set_extra_http_headers({})
+    await tab.page.unroute("**/SendMessage")
+    await tab.page.reload()
+    await expect(tab.replies).to_have_text(["Done."])
+    await expect(tab.box).to_have_value("A secret")
+
+
 async def test_a_sign_out_that_clears_the_storage_leaves_no_copy(tab):
     await tab.box.fill("A secret")
     await tab.page.evaluate("sessionStorage.clear()")

@@ -2,17 +2,24 @@
 //
 // Each tab has its own text, in sessionStorage, which outlasts a reload. A tab that is closed leaves a copy in
 // localStorage, and the next tab that opens takes it over. Files are too large for either, and are in IndexedDB.
+// People can share a browser, so each finds only their own.
 
 import { type Signal, signal } from "@preact/signals";
 import { createStore, del, get, keys, set } from "idb-keyval";
+import { copilot, persist } from "./api";
 
-const PREFIX = "workflow-copilot/";
+const user = await persist(() => copilot.getCaller({}), new AbortController().signal).then(
+  ({ organization, actor }) => JSON.stringify([organization, actor]),
+  () => "not signed in",
+);
+const ANYONES = "workflow-copilot/";
+const PREFIX = `${ANYONES}${user}/`;
 const KEPT_MS = 7 * 24 * 3600_000;
 
 const values = new Map<string, Signal>();
 /** The values and files that only this page's memory has. While there are any, the browser asks before it leaves. */
 const unsaved = new Set<string>();
-const ours = (storage: Storage) => Object.keys(storage).filter((name) => name.startsWith(PREFIX));
+const namesIn = (storage: Storage, prefix: string) => Object.keys(storage).filter((name) => name.startsWith(prefix));
 
 /** A value that is saved whenever it is set, as JSON. Setting it to undefined erases it. */
 export function kept<T>(key: string): Signal<T | undefined> {
@@ -61,9 +68,10 @@ addEventListener("pageshow", () => {
 export const takenOver = new Set<string>();
 
 function takeOver() {
-  for (const name of ours(localStorage)) {
+  for (const name of namesIn(localStorage, ANYONES)) {
     const { key, value, time } = JSON.parse(localStorage.getItem(name) ?? "{}");
     if (Date.now() - time < KEPT_MS) {
+      if (!name.startsWith(PREFIX)) continue;
       const own = kept(key);
       if (own.value === undefined) {
         own.value = value;
@@ -131,6 +139,6 @@ async function dropOldFiles() {
   for (const id of await keys<string>(files)) if (Date.now() - Number.parseInt(id, 10) > KEPT_MS) dropFile({ id });
 }
 
-for (const name of ours(sessionStorage)) kept(name.slice(PREFIX.length));
+for (const name of namesIn(sessionStorage, PREFIX)) kept(name.slice(PREFIX.length));
 takeOver();
 dropOldFiles().catch(console.warn);

@@ -118,3 +118,6 @@ class CopilotService:
     async def RejectProposal(self, request: pb.RejectProposalRequest, caller: Caller) -> pb.RejectProposalResponse:
         await self._chats.reject(caller, fields.required("proposal_id", request.proposal_id), _auto_accept(request))
         return pb.RejectProposalResponse()
+
+    async def GetCaller(self, request: pb.GetCallerRequest, caller: Caller) -> pb.GetCallerResponse:
+        return pb.GetCallerResponse(organization=caller.org, actor=caller.actor)
