@@ -1,7 +1,7 @@
 import { useMemo } from "preact/hooks";
 import { type Cost, Sameness } from "../../gen/workflow_copilot/v1/costs_pb";
 import { type Label, Missing, Note, plural, Tag } from "../parts";
-import { activity, SLOW_TIMEOUT_MS } from "../state/api";
+import { activity, type Call, SLOW_TIMEOUT_MS } from "../state/api";
 import { events, Live, OF_WORKFLOWS } from "../state/live";
 import { Body } from "./Frame";
 
@@ -12,7 +12,7 @@ const SAMENESS: Partial<Record<Sameness, Label>> = {
 
 export function Costs({ workflowId }: { workflowId: string }) {
   const live = useMemo(() => {
-    const read = async (call: { signal: AbortSignal }) =>
+    const read = async (call: Call) =>
       (await activity.getCosts({ workflowId }, { ...call, timeoutMs: SLOW_TIMEOUT_MS })).report!;
     return new Live(read, events(OF_WORKFLOWS, workflowId));
   }, [workflowId]);

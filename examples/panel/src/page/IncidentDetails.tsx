@@ -11,7 +11,7 @@ import {
   type ShapeChange,
 } from "../../gen/workflow_copilot/v1/activity_pb";
 import { List, Missing, Note, Time } from "../parts";
-import { activity } from "../state/api";
+import { activity, type Call } from "../state/api";
 import { events, Live } from "../state/live";
 import { chatAddress, href } from "./address";
 import { Body } from "./Frame";
@@ -115,7 +115,7 @@ export function IncidentDetails({ incident, onAcceptData }: { incident: Incident
 function Cause({ incident: { kind, cause, sampleRunIds } }: { incident: Incident }) {
   const runId = kind === IncidentKind.FAILED && sampleRunIds[0];
   const whole = useMemo(() => {
-    async function read(call: { signal: AbortSignal }) {
+    async function read(call: Call) {
       if (!runId) return "";
       const { blocks, failedBlockLabel, error } = (await activity.getRun({ runId }, call)).run!;
       return blocks.findLast(({ label }) => label === failedBlockLabel)?.failureReason || error;
@@ -169,8 +169,7 @@ function WrongData({ anomalies }: { anomalies: Anomaly[] }) {
 function Runs({ incident }: { incident: Incident }) {
   const { incidentId, workflowId, runCount } = incident;
   const runs = useMemo(() => {
-    const read = async (call: { signal: AbortSignal }) =>
-      (await activity.listRuns({ incidentId, pageSize: LISTED_RUNS }, call)).runs;
+    const read = async (call: Call) => (await activity.listRuns({ incidentId, pageSize: LISTED_RUNS }, call)).runs;
     return new Live(read, events(["incidentChanged", "incidentUpdated", "runDeleted"], workflowId));
   }, [incidentId]);
   return (

@@ -8,14 +8,12 @@ import type { Diagnostic } from "../../gen/workflow_copilot/v1/diagnostic_pb";
 import type { Workflow } from "../../gen/workflow_copilot/v1/workflow_pb";
 import { CopyButton, Diagnostics, Diff, isError, Missing, Note, ProblemOf, plural, Time, Yaml } from "../parts";
 import { Action } from "../state/action";
-import { conversion, infoOf, reasonOf, workflows } from "../state/api";
+import { type Call, conversion, infoOf, reasonOf, workflows } from "../state/api";
 import { kept } from "../state/kept";
 import { allWorkflows } from "../state/lists";
 import { events, Live, OF_WORKFLOWS } from "../state/live";
 import { address, href } from "./address";
 import { Body, Head } from "./Frame";
-
-type Call = { signal: AbortSignal };
 
 async function check(yaml: string, call: Call): Promise<Diagnostic[]> {
   const request = { yaml, repairMode: RepairMode.NONE, omit: ["repairs", "yaml", "definition_json", "blocks"] };

@@ -1,5 +1,5 @@
 import { signal } from "@preact/signals";
-import { persist, SLOW_TIMEOUT_MS, sleep, TIMEOUT_MS } from "./api";
+import { type Call, persist, SLOW_TIMEOUT_MS, sleep, TIMEOUT_MS } from "./api";
 import { describe } from "./problems";
 
 /** Long enough for a second try after a connection that has gone silent. */
@@ -13,7 +13,7 @@ export class Action {
   constructor(private readonly shows?: { refresh(): Promise<void> }) {}
 
   /** `call` must be safe to repeat. It is given up after a while, so that a click cannot take effect much later. */
-  async run(call: (options: { signal: AbortSignal }) => Promise<unknown>) {
+  async run(call: (options: Call) => Promise<unknown>) {
     if (this.busy.value) return;
     [this.busy.value, this.problem.value] = [true, ""];
     const options = { signal: AbortSignal.timeout(SLOW_TIMEOUT_MS) };

@@ -45,6 +45,13 @@ export const copilot = createClient(CopilotService, transport);
 export const eventLog = createClient(EventService, transport);
 export const workflows = createClient(WorkflowService, transport);
 
+/** The options that a read or an action hands on to its calls. */
+export type Call = { signal: AbortSignal };
+
+export async function latestVersion(workflowId: string, call: Call): Promise<number> {
+  return (await workflows.listWorkflowVersions({ workflowId, pageSize: 1 }, call)).versions[0]!.version;
+}
+
 /** The ErrorInfo of an error that is the service's. */
 export const infoOf = (error: unknown) => ConnectError.from(error).findDetails(ErrorInfoSchema)[0];
 /** The service's ErrorReason, without its prefix. */

@@ -6,14 +6,22 @@ import type { Event } from "../../gen/workflow_copilot/v1/event_pb";
 import { type Proposal, ProposalState } from "../../gen/workflow_copilot/v1/proposal_pb";
 import { type Turn, TurnState, type UserAction } from "../../gen/workflow_copilot/v1/turn_pb";
 import { Action } from "./action";
-import { copilot, firstEvent, pagesOf, persist, QUICK_TIMEOUT_MS, reasonOf, workflows } from "./api";
+import {
+  type Call,
+  copilot,
+  firstEvent,
+  latestVersion,
+  pagesOf,
+  persist,
+  QUICK_TIMEOUT_MS,
+  reasonOf,
+  workflows,
+} from "./api";
 import { Live, OF_WORKFLOWS } from "./live";
 import { acceptMerged } from "./merge";
 import { Outbox, type Place, type Target } from "./outbox";
 import { follow, isDeadline } from "./streams";
 import { type Activity, apply, restore } from "./turn";
-
-type Call = { signal: AbortSignal };
 
 export interface Exchange {
   turn: Turn;
@@ -141,12 +149,12 @@ export class Conversation {
   private async read(call: Call, before?: Snapshot): Promise<Snapshot> {
     const { workflowId, chatId } = this.place;
     if (!chatId) return { exchanges: [] };
-    const [pages, { versions }] = await Promise.all([
+    const [pages, version] = await Promise.all([
       pagesOf((paging) => copilot.getChatHistory({ chatId, workflowId, ...paging }, call), {
         pageSize: PAGE_SIZE,
         most: this.pageCount,
       }),
-      workflows.listWorkflowVersions({ workflowId, pageSize: 1 }, call),
+      latestVersion(workflowId, call),
     ]);
     const { chat, pendingProposal: pending, latestTurn } = pages[0]!;
     const known = new Map(before?.exchanges.map((exchange) => [exchange.turn.turnId, exchange]));
@@ -161,7 +169,6 @@ export class Conversation {
     // A turn that stopped between the calls would be shown beside the proposal that it has just replaced.
     const hasStopped = latestTurn?.state === TurnState.RUNNING && exchanges.at(-1)?.turn.state !== TurnState.RUNNING;
     if (hasStopped) return this.read(call, before);
-    const { version } = versions[0]!;
     const isOutdated = pending && (pending.baseVersion !== version || (await hasOldCases(pending, call)));
     return { chat, exchanges, hasEarlier: Boolean(pages.at(-1)!.nextPageToken), pending, version, isOutdated };
   }

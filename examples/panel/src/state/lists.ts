@@ -3,7 +3,7 @@
 import { computed } from "@preact/signals";
 import { IncidentState } from "../../gen/workflow_copilot/v1/activity_pb";
 import type { Chat } from "../../gen/workflow_copilot/v1/copilot_pb";
-import { activity, copilot, pagesOf, workflows } from "./api";
+import { activity, copilot, latestVersion, pagesOf, workflows } from "./api";
 import { events, Live, OF_CHATS, OF_INCIDENTS, OF_WORKFLOWS } from "./live";
 
 const UNTITLED = "Untitled workflow";
@@ -30,10 +30,7 @@ export function isUnpublished(workflowId: string): boolean {
 
 /** A workflow's latest version. Its error tells of a workflow that is gone. */
 export function versionOf(workflowId: string): Live<number> {
-  return new Live(
-    async (call) => (await workflows.listWorkflowVersions({ workflowId, pageSize: 1 }, call)).versions[0]!.version,
-    events(OF_WORKFLOWS, workflowId),
-  );
+  return new Live((call) => latestVersion(workflowId, call), events(OF_WORKFLOWS, workflowId));
 }
 
 function incidentsThatAre(state: IncidentState, most?: number) {

@@ -4,11 +4,11 @@
 
 import { signal } from "@preact/signals";
 import type { Event } from "../../gen/workflow_copilot/v1/event_pb";
-import { eventLog, isUnanswered, persist, QUICK_TIMEOUT_MS, sleep } from "./api";
+import { type Call, eventLog, isUnanswered, persist, QUICK_TIMEOUT_MS, sleep } from "./api";
 import { describe } from "./problems";
 import { follow, isDeadline } from "./streams";
 
-type Read<T> = (call: { signal: AbortSignal }, before: T | undefined) => Promise<T>;
+type Read<T> = (call: Call, before: T | undefined) => Promise<T>;
 
 const REST_MS = { least: 500, most: 2000 };
 

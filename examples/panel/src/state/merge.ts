@@ -1,7 +1,7 @@
 // A pending proposal on the workflow, the runs and the cases as they are now, which may not be those that it was made on.
 
 import type { Proposal } from "../../gen/workflow_copilot/v1/proposal_pb";
-import { copilot, infoOf, reasonOf, SLOW_TIMEOUT_MS } from "./api";
+import { type Call, copilot, infoOf, reasonOf, SLOW_TIMEOUT_MS } from "./api";
 import { events, Live } from "./live";
 
 /** What Accept would store, merged and replayed again. Its error is MERGE_CONFLICT if the changes clash. */
@@ -17,7 +17,7 @@ const isWorseAfterMerge = (error: unknown) =>
   reasonOf(error) === "MERGE_CONFLICT" && Boolean(infoOf(error)?.metadata.proposal_id);
 
 /** The service does not accept a merge that does new harm until the user has seen it. A preview counts as that. */
-export async function acceptMerged(preview: Proposal, call: { signal: AbortSignal }) {
+export async function acceptMerged(preview: Proposal, call: Call) {
   const { proposalId } = preview;
   try {
     await copilot.acceptProposal({ proposalId, merge: true }, { ...call, timeoutMs: SLOW_TIMEOUT_MS });
