@@ -260,7 +260,7 @@ async def test_an_organization_that_only_the_mesh_has_named_is_listed(start):
 
 @pytest.mark.slow
 async def test_the_commands_of_the_manual_work_with_no_database(service, tmp_path):
-    page = Page("admin.md")
+    page = Page("organizations.md")
     await send(service, "/help", metadata=await new_key(service))
     where = {"cwd": tmp_path, "replace": {"localhost:50051": service.address}}
     output = await page.follow(*page.commands, **where, WORKFLOW_COPILOT_OPERATOR_KEY=SECRET)
@@ -278,5 +278,5 @@ async def test_the_commands_of_the_manual_work_with_no_database(service, tmp_pat
 
 
 def test_every_setting_has_a_row_in_the_manual():
-    text = (DOCS / "admin.md").read_text()
+    text = (DOCS / "organizations.md").read_text()
     assert [name for name in changes.SETTINGS if f"`{flag(name)}`" not in text and f"| `{name}`" not in text] == []
