@@ -29,7 +29,7 @@ def explain(service):
 
 @pytest.mark.slow
 def test_the_documented_example_works_with_no_server_and_no_key(tmp_path):
-    page = (ROOT / "docs/activity.md").read_text()
+    page = (ROOT / "docs/incidents.md").read_text()
     content, expected = page.split("$ cat run.json\n")[1].split("```")[0].split("$ workflow-copilot explain run.json\n")
     (tmp_path / "run.json").write_text(content)
     env = environment(ANTHROPIC_API_KEY="")

@@ -247,7 +247,7 @@ def test_an_operators_rule_may_have_the_name_of_a_built_in_one(tmp_path):
 
 
 def test_the_documented_example_works(tmp_path):
-    page = (ROOT / "docs/activity.md").read_text()
+    page = (ROOT / "docs/incidents.md").read_text()
     rules = operators(tmp_path, page.split("```toml\n")[1].split("```")[0])
     assert category("Step 4: Portal is closed for maintenance", rules=rules, engine="acme") == "service_error"
 
