@@ -2,7 +2,6 @@
 
 import sys
 from contextlib import nullcontext
-from functools import partial
 
 import pytest
 
@@ -29,8 +28,8 @@ async def test_the_rows_run_at_the_quick_size(monkeypatch):
         start = rig.service
         monkeypatch.setattr(rig, "service", lambda kind, url="": start(kind, url) if url else nullcontext(shared))
         findings = {row: [finding async for finding in ROWS[row](rig)] for row in FINDINGS}
-        edited = await editing.compare(rig, {"ours": partial(editing.edit_on, shared)}, blocks=10)
-    assert list(edited) == ["ours"]
+        edited = await editing.compare(rig, {"ours": editing.Service(shared)}, blocks=10)
+    assert list(edited) == [("ours", editing.NEW), ("ours", editing.STORED)]
     assert {row: len(found) for row, found in findings.items()} == FINDINGS
     # These are counts, which no machine changes.
     assert [line for line, is_met in [*findings["model-bytes"], *findings["sync-one-cause"]] if not is_met] == []
