@@ -2,6 +2,9 @@
 
 Within one chain, equal values get the same token and others never do. A token is random, so a file of pages holds
 nothing that could be cracked.
+
+A hidden input's value is replaced unless it is a button's caption. If it is a CSRF token or looks generated, it is also
+replaced wherever else it occurs, unless it is a record's id that the page shows.
 """
 
 import functools

@@ -1,4 +1,8 @@
-"""The checks that a text must pass before it is published to Skyvern."""
+"""The checks that a text must pass before it is published to Skyvern.
+
+Only a rollback in Skyvern's latest version can be undone, unless the sender has not seen that version. Then any of the
+versions before it counts, up to VERSIONS_LOOKED_AT in all.
+"""
 
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,7 @@
-"""Finds the cached scripts that a draft would drop in Skyvern, for its proposal and for the model."""
+"""Finds the cached scripts that a draft would drop in Skyvern, for its proposal and for the model.
+
+They are reported if the workflow has `run_with: code`, or if one of its last 20 stored runs asked for scripts itself.
+"""
 
 import re
 

@@ -5,6 +5,11 @@ before it, the parameters and the settings. That of a failure outside any block 
 
 Any change that bears on a run counts here, such as a new selector. `data_checks.versions` asks a narrower question:
 whether a change was meant to alter a block's output.
+
+To resolve an incident, a run must complete the block that failed: under its new label if it was renamed, the new blocks
+in its place if it was replaced or split (one branch is enough), what led to it if it was removed, and the code if it
+was made a fallback. After a failure outside any block, it must complete those that the latest failed run reached. If
+either text is unknown, a later version number and a completed block with the same label are enough.
 """
 
 import functools

@@ -3,6 +3,9 @@
 A transaction that stores a run, a version or a proposal only marks incidents as due. The review then goes by all that
 is stored, so the result is the same in whatever order things arrived. It follows at once in the calls that bring most
 news, and comes before incidents are read. A background loop does what is left, as after a crash.
+
+A review compares the latest 8 releases with the last 8 versions that failed, and looks at one run for each of 50 paths.
+For a workflow that is not in Skyvern, each stored version counts as released.
 """
 
 from collections.abc import Sequence

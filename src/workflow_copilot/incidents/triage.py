@@ -2,6 +2,12 @@
 
 An incident is explained from its latest run, which is also compared with the last good one. If an edit could fix the
 cause, a turn is started to draft that edit, with no user present. An error in one incident does not block the others.
+
+While the model is down, the run's facts stand in for the explanation, and it is asked again later. An answer that
+changed shape under the same version, and then could not be used, makes the category FORMAT_CHANGED.
+
+A queued fix stays queued after a question or a slash command in its chat, and a proposal there takes its place. It
+leaves the queue if no model is configured, drafting is switched off, or its runs are too large for a worker.
 """
 
 import random

@@ -1,6 +1,9 @@
 """Finds the code that failed in a completed run, and whose work a fallback then did.
 
 It reads the record alone, since the text that ran may not be known. `workflow.model.fallbacks` finds them in a text.
+
+The record must show failed code, a conditional that reads its result, and model-driven blocks on that branch which all
+complete. If it has no conditions, the conditional must come straight after the code.
 """
 
 import re

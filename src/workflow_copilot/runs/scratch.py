@@ -3,6 +3,9 @@
 A run acts on real sites, so it is started at most once, even if a replica dies. Each step is recorded in the
 `test_runs` row before it is taken. So a replica that takes over the turn polls the existing run, and `sweep` deletes
 what a turn left behind.
+
+An HTTP 429 means that Skyvern started nothing, so that request is repeated, for up to twice the timeout. Skyvern hides
+the runs of a deleted workflow, so a test is stored before its workflow is deleted.
 """
 
 import asyncio

@@ -3,6 +3,8 @@
 Skyvern lists runs by when they were created, newest first, with no cursor and no order by when they ended. So a sync
 first puts each new run in a queue, finished or not, and only then moves its cursor and fetches. A run leaves the queue
 once it is stored, so a sync can stop at any point and the next one goes on.
+
+While its replica runs a turn, a sync slows down to some 30 runs a second.
 """
 
 import asyncio

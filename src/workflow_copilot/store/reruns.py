@@ -1,4 +1,8 @@
-"""The runs that Skyvern was asked to start again, how their new runs went, and the pace of those requests."""
+"""The runs that Skyvern was asked to start again, how their new runs went, and the pace of those requests.
+
+A row holds only ids. It outlives both runs, their incident and their workflow, since an erased run can be stored again.
+It goes with its organization or, under retention, once both runs are gone and a year has passed.
+"""
 
 from dataclasses import dataclass
 

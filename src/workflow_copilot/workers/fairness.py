@@ -1,4 +1,4 @@
-"""Fair shares of a replica, so that no organization waits behind another's work. See docs/shares.md.
+"""Fair shares of a replica, so that no organization waits behind another's work. See docs/organizations.md.
 
 Each call, turn and background job names its organization once, with `set_tenant`. `FairShare` then limits how much of a
 counted resource, such as open calls, the organization holds. `FairQueue` decides whose job gets the next worker.

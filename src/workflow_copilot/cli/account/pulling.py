@@ -1,4 +1,8 @@
-"""Writes Skyvern's changes into the files of a folder, for `pull` and `import`."""
+"""Writes Skyvern's changes into the files of a folder, for `pull` and `import`.
+
+A file keeps its comments, layout and encoding. A new one is named after its title, in letters, digits and dashes, with
+Skyvern's id if that name is taken. Scratch workflows are skipped.
+"""
 
 import itertools
 import json

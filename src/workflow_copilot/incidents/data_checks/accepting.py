@@ -1,4 +1,8 @@
-"""Takes a person's word that the data of an incident's runs is right."""
+"""Takes a person's word that the data of an incident's runs is right.
+
+The runs become good runs, except one that also fell back. Another fault in the same field opens a new incident. The
+accepted incident keeps only its runs' count and times, and retention counts its age from then.
+"""
 
 from workflow_copilot.errors import invalid
 from workflow_copilot.store import Tx, incidents, run_data, workflows

@@ -1,4 +1,7 @@
-"""Gives a run that breaks an `always` rule its cause, so that each rule has one incident."""
+"""Gives a run that breaks an `always` rule its cause, so that each rule has one incident.
+
+A muted rule ranks after the other rules and after wrong data, so that it hides neither.
+"""
 
 import hashlib
 from dataclasses import dataclass

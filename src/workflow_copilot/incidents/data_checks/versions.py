@@ -1,4 +1,10 @@
-"""Says how far an edit of a workflow was meant to change each block's output. This runs in workers."""
+"""Says how far an edit of a workflow was meant to change each block's output. This runs in workers.
+
+A block also starts afresh if a reader of it was edited, and either its output both lost and gained fields, or both had
+wrong data. The reader keeps its history, and so shows whether the fix works. A browser block after a changed one counts
+as having a changed goal. So does every block of a run with only a new `engine_version`, unless its output both lost and
+gained fields. With no version at all, no edit is seen.
+"""
 
 import ast
 import copy

@@ -3,6 +3,10 @@
 What it had done is read from its record. The text that ran is simulated beside it, to see that the record is whole and
 to fill in what it lacks, such as the address of a request that timed out. An action in the browser is only a `Suspect`
 here, since recorded pages may yet clear it.
+
+A record is incomplete if it was shortened, or the version that ran is not known. A recorded run that names no version
+is judged on the first, if that was then the only one. For a workflow that can write, a record is also incomplete if it
+lacks a block that must have run, or if there is a `retry_policy`, since only the last attempt is stored.
 """
 
 import json

@@ -3,6 +3,9 @@
 A run's *line* is the runs that it is a rerun of. Its *twins* are the workflow's runs with the same inputs, such as one
 that a person started again by hand, or the next run of a schedule. Twins do the same work, so only the latest is
 started, and what the others had done counts as done by it. A good run ends that work, and its twins begin anew.
+
+Twins are looked for in Skyvern, synced or not, from a day before the incident on. They are ignored if every block of
+the published version only reads or was called safe. An erased twin is not seen, unless it was a rerun.
 """
 
 import hashlib

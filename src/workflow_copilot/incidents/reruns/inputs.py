@@ -1,4 +1,8 @@
-"""Says why a run's recorded inputs cannot be given to a new run. This runs in workers."""
+"""Says why a run's recorded inputs cannot be given to a new run. This runs in workers.
+
+A mask counts at any depth of an input. Skyvern records a default as if it had been given, so a run whose default has
+since changed is held. If it is started anyway, it gets the recorded value.
+"""
 
 import json
 import re

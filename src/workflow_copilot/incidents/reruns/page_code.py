@@ -2,6 +2,9 @@
 
 A real run records no pages of its code, so all of this is read from the code and from the words of its failure.
 A call is known by its method's name alone, whatever it is called on, so that no alias hides one.
+
+The failure's locator or line shows where the code stopped. All of a loop around that place counts as done, and so do
+handlers, `finally` and functions that may have been called earlier.
 """
 
 import ast

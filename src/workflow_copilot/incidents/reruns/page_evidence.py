@@ -3,6 +3,9 @@
 Code has no pages of its own run, so its clicks are looked up on other pages of its workflow. One selector can mean
 "Sign in" on one page and "Pay" on another, so a page counts only if the code can be shown to be on it: it has the
 address that the code opened, it follows the page of the click before, or its form has the fields that the code filled.
+
+A model-driven block is judged by its own pages. With none it may have submitted, unless it ended the run before any
+action. `login`, `extraction`, `validation` and `goto_url` blocks never submit.
 """
 
 import ast

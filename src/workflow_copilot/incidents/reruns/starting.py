@@ -3,6 +3,9 @@
 Skyvern has no idempotency key for a start. So the intent is stored first, under the run's id, and only the call that
 stored it sends the request. The intent is withdrawn only if Skyvern surely did not act. If the answer is lost, the
 intent stays for good, and the new run is looked for by the tag that was sent with it.
+
+After an HTTP 429, every call waits as long as Skyvern asks. A call stops after three for one run, or after any fault
+that would also strike the next. If the client leaves, the start that is under way is finished and recorded.
 """
 
 import asyncio

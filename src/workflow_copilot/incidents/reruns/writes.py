@@ -1,4 +1,10 @@
-"""Finds the writes that a run made outside the browser, and those that a new run could make. This runs in workers."""
+"""Finds the writes that a run made outside the browser, and those that a new run could make. This runs in workers.
+
+Today's answers may differ from the recorded ones, so a new run is simulated with every answer unknown, and only its
+inputs can rule a write out. From the first branch or loop on unknown data, or block whose failure would be passed over,
+every later write is assumed. A write is repeated by the same block however it was edited, by another block with the
+same address apart from its query, ids and times, and by a block that is new or now writes elsewhere.
+"""
 
 import ast
 import re

@@ -2,6 +2,9 @@
 
 One run can be odd enough. A run that is only somewhat odd is doubted: it is held back until the next one shows whether
 the oddity lasts. If it does, their evidence adds up. If not, it was chance, and is learned.
+
+A run that cannot show the fault, such as an empty one, leaves a doubt standing. A doubted run is never the last good
+run, and resolves no incident.
 """
 
 from collections.abc import Collection

@@ -1,1 +1,1 @@
-"""Explains in plain words how a run went. That explanation is the run's *status*. See docs/activity.md."""
+"""Explains in plain words how a run went. That explanation is the run's *status*. See docs/incidents.md."""

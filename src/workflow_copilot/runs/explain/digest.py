@@ -1,4 +1,8 @@
-"""Condenses a run of any size into a short, redacted JSON digest for the model to explain. This runs in workers."""
+"""Condenses a run of any size into a short, redacted JSON digest for the model to explain. This runs in workers.
+
+It has the goal, status, error and inputs; the counts and the first and last output and error of up to 40 blocks, always
+with the one that ended the run; and the blocks that never ran. The stored workflow supplies each block's purpose.
+"""
 
 import json
 from collections import Counter, defaultdict

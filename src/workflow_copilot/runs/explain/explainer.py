@@ -2,6 +2,9 @@
 
 An explanation (an ActivityStatus) is stored under the hash of the run's content. Concurrent requests for the same one
 share a model call.
+
+That call is shared across replicas, goes on if its callers leave, and is taken over if its replica dies. A forced call
+that falls back to the facts leaves the stored explanation as it was.
 """
 
 import asyncio

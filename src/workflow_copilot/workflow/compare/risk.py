@@ -5,6 +5,9 @@ model obeys them.
 
 A host or an email address is trusted with every secret once the workflow has used it. A search, a child workflow and an
 unencrypted connection are never trusted, so each secret is a risk there, unless it went there before.
+
+URLs are read as a browser reads them, by `ada-url`. A word in a goal is a host if it is an IP address or ends in a
+public suffix, from a list that comes with `publicsuffixlist` and is never fetched. Code is read, not run.
 """
 
 import re
