@@ -3,7 +3,7 @@ import contextlib
 import pytest
 
 from workflow_copilot.llm import ModelRequest
-from workflow_copilot.llm.claude import connect_model
+from workflow_copilot.llm.connection import connect_model
 from workflow_copilot.settings import Settings
 
 

@@ -15,7 +15,7 @@ import trustme
 
 from workflow_copilot.llm import Listener, ModelFault, ModelRequest, claude
 from workflow_copilot.llm.classify import classify
-from workflow_copilot.llm.claude import connect_model
+from workflow_copilot.llm.connection import connect_model
 from workflow_copilot.settings import Settings, SettingsError
 from workflow_copilot.testing import Step, protocol
 from workflow_copilot.v1.turn_pb2 import ErrorCode

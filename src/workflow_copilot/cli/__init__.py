@@ -1,5 +1,7 @@
 """The entry point of the `workflow-copilot` command. It imports only the module of the subcommand that is run."""
 
+import atexit
+import gc
 import importlib
 import sys
 from typing import Any
@@ -76,6 +78,9 @@ def _modules_for(first_argument: str) -> list[str]:
 
 
 def main() -> None:
+    # Most of a command's objects are modules and classes. By default they are scanned over and over, and again at exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     app = typer.Typer(
         cls=CommandGroup,
         callback=_root,

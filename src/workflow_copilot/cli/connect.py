@@ -16,7 +16,9 @@ from workflow_copilot import telemetry
 from workflow_copilot.cli.output import bad_input, fail
 from workflow_copilot.cli.running import run
 from workflow_copilot.client import CallError, Client
+from workflow_copilot.server.job_modules import JOB_MODULES
 from workflow_copilot.settings import ENV_PREFIX, load_settings, read_setting_file
+from workflow_copilot.workers.pool import prepare_workers
 
 ServerOption = Annotated[
     str | None,
@@ -67,6 +69,7 @@ async def connect(
     database: str | None = None,
     *,
     scratch: bool = False,
+    warm: bool = False,
     actor: str = "",
     key_variable: str = "API_KEY",
     **settings: str | None,
@@ -75,7 +78,8 @@ async def connect(
 
     Without `server`, a service is started in this process. It keeps its data in `database`, which has the same default
     as for `serve`. With `scratch`, no other process uses the database, which by default is in a private folder that is
-    removed afterwards. WORKFLOW_COPILOT_ACTOR overrides `actor`.
+    removed afterwards. With `warm`, it connects to the model as it starts, and not at the first call to it.
+    WORKFLOW_COPILOT_ACTOR overrides `actor`.
     """
     async with contextlib.AsyncExitStack() as stack:
         api_key = _variable(key_variable)
@@ -83,7 +87,9 @@ async def connect(
             if scratch and not database:
                 database = f"sqlite:///{stack.enter_context(private_folder()) / 'scratch.sqlite3'}"
             own_key = secrets.token_hex()  # A key is needed, since the machine's other users can reach the port.
-            server = await stack.enter_async_context(_own_service(own_key, scratch, database=database, **settings))
+            server = await stack.enter_async_context(
+                _own_service(own_key, scratch, warm, database=database, **settings)
+            )
             api_key = own_key if scratch else api_key or own_key
         client = Client(
             server.removeprefix("https://").removeprefix("http://").rstrip("/"),
@@ -102,11 +108,12 @@ async def connect(
 
 
 @contextlib.asynccontextmanager
-async def _own_service(key: str, is_scratch: bool, **given: str | None) -> AsyncIterator[str]:
+async def _own_service(key: str, is_scratch: bool, warm: bool, **given: str | None) -> AsyncIterator[str]:
     """Start the service in this process on a free loopback port, and yield its address.
 
     It resumes unfinished turns only in a temporary database, since in any other a `serve` process may be running them.
     """
+    prepare_workers(JOB_MODULES)
     from workflow_copilot.server.app import serve
 
     telemetry.configure_logs(os.environ.get(f"{ENV_PREFIX}LOG_LEVEL", "critical"))
@@ -114,7 +121,7 @@ async def _own_service(key: str, is_scratch: bool, **given: str | None) -> Async
         ["tls_cert", "tls_key", "tls_client_ca", "organization_header", "operator_key", "metrics_listen"]
     )
     settings = load_settings(listen="127.0.0.1:0", **given).model_copy(update=private)
-    async with serve(settings, take_over=is_scratch, own_key=key) as serving:
+    async with serve(settings, take_over=is_scratch, own_key=key, warm=warm) as serving:
         yield serving.address
 
 

@@ -1,7 +1,7 @@
 """The interface to the language model: its requests, replies and errors, and how to quote untrusted text in a prompt.
 
 Messages stay in the Messages API's own JSON, because a thinking block must go back to the model verbatim.
-`claude` implements the interface. The SDK takes seconds to import, so only the server imports that module.
+`claude` implements the interface. The SDK takes over a second to import, so only `connection` imports that module.
 """
 
 import hashlib

@@ -2,9 +2,7 @@
 
 import asyncio
 import functools
-import importlib.util
 import json
-import os
 import re
 import time
 
@@ -26,13 +24,6 @@ Client = anthropic.AsyncAnthropic | anthropic.AsyncAnthropicBedrock | anthropic.
 RETRIES = 3
 LONGEST_WAIT_SECONDS = 20.0
 OPEN_TELEMETRY_PROVIDERS = {"anthropic": "anthropic", "bedrock": "aws.bedrock", "vertex": "gcp.vertex_ai"}
-CREDENTIAL_VARIABLES = (
-    "ANTHROPIC_API_KEY",
-    "ANTHROPIC_AUTH_TOKEN",
-    "ANTHROPIC_PROFILE",
-    "ANTHROPIC_FEDERATION_RULE_ID",
-)
-"""The variables that name credentials. With none set, the SDK would use any login that it finds on the disk."""
 FREE_STREAMS = 25
 """Up to this many open streams are read with no pauses. If there are more, they share READS_A_SECOND."""
 READS_A_SECOND = 1000
@@ -50,14 +41,9 @@ _END = object()
 _tls_context = functools.cache(httpx2.create_ssl_context)  # Loading the certificates is slow.
 
 
-def connect_model(settings: Settings) -> Model | None:
-    """Return the configured model, or None if there are no credentials. Raises SettingsError for wrong settings."""
+def connect(settings: Settings) -> Model:
+    """Make the SDK's client for the configured provider. Raises SettingsError for wrong settings."""
     provider = settings.provider
-    if provider == "anthropic" and not any(map(os.environ.get, CREDENTIAL_VARIABLES)):
-        return None
-    needed = {"bedrock": "botocore", "vertex": "google.auth"}.get(provider)
-    if needed and not importlib.util.find_spec(needed):
-        raise SettingsError(f"--provider {provider} needs the package's [{provider}] extra")
     kind = {
         "anthropic": anthropic.AsyncAnthropic,
         "bedrock": anthropic.AsyncAnthropicBedrock,

@@ -19,7 +19,7 @@ from workflow_copilot.copilot.runner import Runner, draining
 from workflow_copilot.copilot.service import Turns
 from workflow_copilot.incidents import grouping, regrouping, review
 from workflow_copilot.incidents.service import LAG_SECONDS, Incidents
-from workflow_copilot.llm.claude import connect_model
+from workflow_copilot.llm.connection import connect_model
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import RevocationWatch
 from workflow_copilot.runs import scratch
@@ -27,6 +27,7 @@ from workflow_copilot.runs.explain.explainer import Explainer
 from workflow_copilot.server import event_log, transport
 from workflow_copilot.server.admin import AdminService
 from workflow_copilot.server.event_log import EventService
+from workflow_copilot.server.job_modules import JOB_MODULES
 from workflow_copilot.server.rpc import Dispatcher
 from workflow_copilot.server.servicers.account import AccountService
 from workflow_copilot.server.servicers.activity import ActivityService
@@ -49,23 +50,6 @@ from workflow_copilot.v1 import (
 from workflow_copilot.workers.fairness import Tenants
 from workflow_copilot.workers.pool import Workers, container_memory_limit
 
-JOB_MODULES = [
-    "workflow_copilot.workers.cache",
-    "workflow_copilot.catalog.publisher",
-    "workflow_copilot.copilot.draft_jobs",
-    "workflow_copilot.proof.cases.saved",
-    "workflow_copilot.proof.prover",
-    "workflow_copilot.runs.explain.digest",
-    "workflow_copilot.runs.fetch",
-    "workflow_copilot.runs.repository",
-    "workflow_copilot.server.conversion_jobs",
-    # The commands import these three late, to start faster, but most turns need them.
-    "jinja2",
-    "pygit2",
-    "rapidfuzz",
-]
-"""The modules that workers import before the first call. They import any other when a job first needs it."""
-
 
 @dataclass(frozen=True)
 class Serving:
@@ -76,15 +60,18 @@ class Serving:
 
 
 @contextlib.asynccontextmanager
-async def serve(settings: Settings, take_over: bool = True, own_key: str = "") -> AsyncIterator[Serving]:
+async def serve(
+    settings: Settings, take_over: bool = True, own_key: str = "", warm: bool = True
+) -> AsyncIterator[Serving]:
     """Run the service during the `async with`, then shut it down. Raises SettingsError if it cannot start.
 
     A command that embeds the service passes the other arguments. With `take_over` false, it takes over no turns and
     runs no background jobs, so it can share a database with a real replica. `own_key` is accepted as an API key of the
-    default organization, and calls with no key are then rejected.
+    default organization, and calls with no key are then rejected. With `warm` false, the model's client and the
+    workers are started by the first call that needs them.
     """
     async with contextlib.AsyncExitStack() as stack:
-        resources = await _open_resources(settings, take_over, stack)
+        resources = await _open_resources(settings, take_over, warm, stack)
         await _require_authentication(resources)
         explainer = Explainer(resources)
         stack.push_async_callback(explainer.close)
@@ -123,7 +110,8 @@ async def serve(settings: Settings, take_over: bool = True, own_key: str = "") -
         await stack.enter_async_context(supervise(Loop("revocations", revocations.check, revocation.POLL_SECONDS)))
         await status.start()
         await server.start()
-        stack.push_async_callback(dispatcher.drain.stop, server, settings.drain_seconds)
+        # A command's own service has one client, which has gone by then.
+        stack.push_async_callback(dispatcher.drain.stop, server, settings.drain_seconds, expects_calls=not own_key)
         await turns.runner.start(take_over)
         await stack.enter_async_context(supervise(*_turn_loops(resources, turns.runner)))
         stack.push_async_callback(turns.runner.drain)
@@ -177,8 +165,10 @@ def _job_loops(resources: Resources, incidents: Incidents) -> list[Loop]:
     ]
 
 
-async def _open_resources(settings: Settings, take_over: bool, stack: contextlib.AsyncExitStack) -> Resources:
-    if model := connect_model(settings):
+async def _open_resources(
+    settings: Settings, take_over: bool, warm: bool, stack: contextlib.AsyncExitStack
+) -> Resources:
+    if model := connect_model(settings, at_once=warm):
         stack.push_async_callback(model.close)
     database = await open_database(
         settings.database,
@@ -196,7 +186,8 @@ async def _open_resources(settings: Settings, take_over: bool, stack: contextlib
         memory_limit = max(memory_limit - chromium.RESERVED_BYTES, 1)
     workers = Workers(settings.workers, settings.max_job_seconds, tenants, JOB_MODULES, memory_limit)
     stack.push_async_callback(workers.close)
-    await workers.start()
+    if warm:
+        await workers.start()
     return Resources(settings, database, workers, model, tenants)
 
 

@@ -69,13 +69,14 @@ class Drain:
         finally:
             self._under_way.discard(deadline)
 
-    async def stop(self, server: grpc.aio.Server, seconds: float) -> None:
+    async def stop(self, server: grpc.aio.Server, seconds: float, expects_calls: bool = True) -> None:
         """Refuse new calls, and give those under way `seconds` to finish."""
         self._begun = True
         loop = asyncio.get_running_loop()
         for deadline in self._under_way:
             deadline.reschedule(loop.time() + seconds)
-        await self._wait_for_quiet()
+        if expects_calls:
+            await self._wait_for_quiet()
         loop.call_later(QUIET_SECONDS, self._closed.set)  # By then clients have been told to connect elsewhere.
         await server.stop(seconds + STATUS_SECONDS)
 

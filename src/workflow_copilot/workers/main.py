@@ -1,7 +1,8 @@
 """The workers' program. `pool` starts it once, as a fork server that forks a worker on each request.
 
 A request is a socket and the names of modules to import. On that socket the new worker sends its process id, and then
-answers one pickled job at a time. Each job and each answer is preceded by its length.
+answers one pickled job at a time. Each job and each answer is preceded by its length. The program's arguments name
+modules that it imports before any request.
 """
 
 import contextlib
@@ -32,17 +33,24 @@ def _run_fork_server() -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # Workers that end are reaped.
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # It then ends a worker at once, even inside a library.
     requests = socket.socket(fileno=sys.stdin.fileno())
+    _import(sys.argv[1:])
     while True:
         modules, descriptors, _, _ = socket.recv_fds(requests, FORK_REQUEST_BYTES, 1)
         if not descriptors:  # The service has ended, perhaps by kill -9. So do all workers, busy or not.
             os.killpg(0, signal.SIGINT)  # Playwright outlives this signal, to close Chromium and delete its files.
-        for module in modules.decode().split():
-            importlib.import_module(module)
-        gc.freeze()  # Otherwise a garbage collection would copy the pages that workers share.
+        _import(modules.decode().split())
         with socket.socket(fileno=descriptors[0]) as service:
             if os.fork() == 0:
                 os.dup2(os.open(os.devnull, os.O_RDONLY), requests.fileno())
                 _run_worker(service)
+
+
+def _import(modules: list[str]) -> None:
+    gc.disable()  # Imports make next to no garbage.
+    for module in modules:
+        importlib.import_module(module)
+    gc.freeze()  # Otherwise a garbage collection would copy the pages that workers share.
+    gc.enable()
 
 
 def _run_worker(service: socket.socket) -> NoReturn:

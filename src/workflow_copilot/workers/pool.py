@@ -69,6 +69,11 @@ def worker_memory_cap(memory_limit: int, workers: int) -> int:
     return max(LEAST_WORKER_BYTES, for_workers // workers - SANDBOX_BYTES)
 
 
+def prepare_workers(preload: Sequence[str]) -> None:
+    """Have the workers' modules imported from now on, in another process, while this one goes on with its own start."""
+    _fork_server.start(preload)
+
+
 class Workers:
     """A pool of worker processes. Functions, their arguments and their results must be picklable.
 
@@ -232,31 +237,39 @@ class _ForkServer:
 
     def __init__(self) -> None:
         self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._has_workers = False
         atexit.register(self._stop)
+
+    def start(self, preload: Sequence[str]) -> socket.socket:
+        """Start the process unless it is running, and return the socket for its requests."""
+        if self._running is None or self._running[0].poll() is not None:
+            self._stop()
+            self._running, self._has_workers = _start_fork_server(preload), False
+        return self._running[1]
 
     def fork(self, preload: Sequence[str]) -> socket.socket:
         """Return a socket to a new worker. The socket reads as closed if the fork server has just died."""
-        if self._running is None or self._running[0].poll() is not None:
-            self._stop()
-            self._running = _start_fork_server()
+        requests, self._has_workers = self.start(preload), True
         ours, theirs = socket.socketpair()
         with theirs, contextlib.suppress(ConnectionError):
-            socket.send_fds(self._running[1], [" ".join(preload).encode().ljust(FORK_REQUEST_BYTES)], [theirs.fileno()])
+            socket.send_fds(requests, [" ".join(preload).encode().ljust(FORK_REQUEST_BYTES)], [theirs.fileno()])
         return ours
 
     def _stop(self) -> None:
         if self._running:
             process, requests = self._running
+            if not self._has_workers:  # It may still be importing, and has nothing to clean up.
+                process.kill()
             requests.close()
             process.wait()
 
 
-def _start_fork_server() -> tuple[subprocess.Popen[bytes], socket.socket]:
+def _start_fork_server(preload: Sequence[str]) -> tuple[subprocess.Popen[bytes], socket.socket]:
     environment = {name: value for name, value in os.environ.items() if name.startswith(_INHERITED)}
     ours, theirs = socket.socketpair()
     with theirs:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", main.__name__],
+            [sys.executable, "-P", "-m", main.__name__, *preload],
             stdin=theirs.fileno(),
             stdout=subprocess.DEVNULL,
             env={**environment, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},

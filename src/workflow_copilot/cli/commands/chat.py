@@ -130,7 +130,8 @@ async def _chat(
         if kept:
             kept.restore()
             _note_unseen_runs(document, screen)
-        async with connect(server, kept.url if kept else None, scratch=kept is not None) as client:
+        is_for_model = keyboard is not None or not first.message.startswith("/")
+        async with connect(server, kept.url if kept else None, scratch=kept is not None, warm=is_for_model) as client:
             is_linkable = server and not first.incident_id
             if is_linkable and (linked := await find_linked(client, Path(document.name), document.text, link)):
                 document.link(linked)

@@ -88,7 +88,7 @@ def eval_command(
             tasks[:] = _leave_out(tasks, [task for task in tasks if task.history], "without a browser", why)
         setup.update({"recorded_pages": recorded_pages} if any(task.history for task in tasks) else {})
         async with (
-            connect(server, None, scratch=True, skyvern_url=skyvern_url, **given) as client,
+            connect(server, None, scratch=True, warm=True, skyvern_url=skyvern_url, **given) as client,
             contextlib.aclosing(evaluate(client, tasks, concurrency)) as finished,
         ):
             async for result in finished:

@@ -10,7 +10,9 @@ import typer
 
 from workflow_copilot import telemetry
 from workflow_copilot.cli.running import run
+from workflow_copilot.server.job_modules import JOB_MODULES
 from workflow_copilot.settings import Settings, flag, load_settings
+from workflow_copilot.workers.pool import prepare_workers
 
 app = typer.Typer()
 
@@ -26,6 +28,7 @@ def serve(**given: Any) -> None:
 async def _serve(given: dict[str, Any]) -> None:
     settings = load_settings(**given)
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # gRPC's own log lines are not JSON.
+    prepare_workers(JOB_MODULES)
     from workflow_copilot.server import app as server
 
     telemetry.configure_logs(settings.log_level, settings.log_content)
