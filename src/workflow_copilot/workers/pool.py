@@ -3,6 +3,9 @@
 Each job has a cap on time and memory, and waits its organization's turn (see `fairness`). `main` is the program that
 the workers run. The standard process pool would not do: it cannot stop one job, one dead process breaks it for good,
 and it imports the parent's main module again.
+
+What earlier jobs left in a worker counts against its memory, so a job that lacks room for that reason is repeated in a
+fresh worker.
 """
 
 import asyncio
