@@ -1,4 +1,8 @@
-"""Calls Claude through the anthropic SDK: connects, builds each provider's request, streams the reply and retries."""
+"""Calls Claude through the anthropic SDK: connects, builds each provider's request, streams the reply and retries.
+
+Some models put their words before a tool call into thinking blocks, which users never see. Those that `_WRITES_UPDATES`
+matches are asked, with a beta, for those words alone, and they are streamed as reply text.
+"""
 
 import asyncio
 import functools

@@ -1,4 +1,11 @@
-"""Reads a run's chain of pages from its timeline and artifacts in Skyvern."""
+"""Reads a run's chain of pages from its timeline and artifacts in Skyvern.
+
+What left no usable record is marked, so that code which stands in for it is UNKNOWN. For a block, that is engine 3.0, a
+cached script, page code, a human_interaction, an earlier try, or a page that has expired or is too large. An action is
+marked if it failed, if its element is in a frame or a shadow root, or if Skyvern chose from a list that scripts draw or
+adapted the typed text. So is a hover, an upload, a captcha, a reload, a change of tab, a click by coordinates, and a
+scroll that changed the page.
+"""
 
 import re
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,8 @@
-"""Finds, among a run's artifacts in Skyvern, the page as it was when the run failed or ended."""
+"""Finds, among a run's artifacts in Skyvern, the page as it was when the run failed or ended.
+
+After the step limit, the newest page is the one to which the last action led. Skyvern keeps no address for it, so the
+address can be one action old. A block that kept no elements, such as goto_url, gets those of the last block that did.
+"""
 
 import contextlib
 import re

@@ -12,6 +12,11 @@ run's values, the cursor moves to the page that this led to in the run. Anything
 - `secrets` turns tokens into values, and keeps both out of `findings`.
 - `sightings` notes the element that each call found, for the report.
 - `failure_page` does the little that can be done on the page where a run failed.
+
+A page is taken for one that scripts draw if its HTML has few line breaks and it has a script that could draw. Any
+linked script could, so a server's minified pages may be `Unsure` more often than they need be. Without styles, whatever
+Skyvern did not list is assumed to be hidden. Enter, `goto` or a twin link is assumed to do what the run's click did if
+it makes the same request, unless the markup shows that a script may handle them differently.
 """
 
 from workflow_copilot.browser.playback.driver import Playback

@@ -1,4 +1,4 @@
-"""Saves the work of a chat that did not go into its file, beside that file."""
+"""Saves the work of a chat that did not go into its file, in the temporary folder."""
 
 from workflow_copilot.cli.files import FileError
 from workflow_copilot.cli.terminal.document import Document

@@ -1,6 +1,10 @@
 """Tells from the other runs of some code whether a run in which it fell back shows that the site has changed.
 
 Code also fails on a site that is as it was: for some inputs, or now and then. Its good runs then go on.
+
+So no older page is set aside if the code has worked since, or if it recovered from such a failure before and has not
+yet failed RUNS_IN_A_ROW times. If it fails for old inputs or for several new ones, each page whose outline differs is
+set aside. If it fails for only one or two new inputs, both runs must have reached that page in the same way.
 """
 
 from collections.abc import Sequence

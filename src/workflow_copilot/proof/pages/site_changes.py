@@ -4,6 +4,10 @@ A selector that fails on older runs may only be wrong for their data, so no verd
 anything that data can alter: rows, numbers, what a page merely has or lacks, and "Refund" where "Pay" was. A page has
 changed if a control that an older run used is there under other names, and can be told to be the same control. It has
 also changed if it has another value for one of its traits, such as the order of a table's columns.
+
+A control is the same if it keeps its label, leads to the same address, sends the same form in the same way, or
+downloads the same type of file. The other traits are the id of a label's field, which landmark has an id, and at the
+very same address, the kind of element that has an id and the class of a text.
 """
 
 import re

@@ -3,6 +3,9 @@
 A text may be constant, or hold an input, and one run cannot show which. So each has several readings: as it is, and
 with the inputs that it holds replaced by marks. Executions agree if one reading is common to them all. Readings
 are kept as hashes, and passwords have none.
+
+One-time codes, waits, scrolls and failed tries are left out. So is which key was pressed, which Skyvern's timeline
+lacks.
 """
 
 import hashlib

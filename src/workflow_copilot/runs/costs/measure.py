@@ -1,4 +1,8 @@
-"""Measures one run: each block's time, and from Skyvern its model's steps, tokens and actions."""
+"""Measures one run: each block's time, and from Skyvern its model's steps, tokens and actions.
+
+That takes two requests for the run and one for each task. The steps include those that Skyvern cancelled, and the
+planner's thoughts of a task_v2. Only numbers and hashes are kept, and they are erased with the run.
+"""
 
 import ast
 import contextlib

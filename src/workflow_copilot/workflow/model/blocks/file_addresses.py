@@ -5,6 +5,9 @@ the run, so a path with a fixed folder is never inside it. Each field has a `Rea
 
 An address is judged by what its template reads, where that is one field of a result, and then by its text. In a text
 that is only partly known, `_HOLE` stands for each part that a template fills in.
+
+A self-hosted Skyvern lets pdf_fill and split_pdf read any path of its machine, and that is assumed here. If it keeps
+files on its own disk, it refuses their `file://` URLs as attachments, which is not modelled.
 """
 
 import ast

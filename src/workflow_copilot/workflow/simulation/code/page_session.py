@@ -2,6 +2,10 @@
 
 The sandbox's cap on time leaves out the time in the driver. Code that reads the clock is run again at other times of
 the day, as any code is, but then against the answers of the first run, so the driver sees each call once.
+
+Code may catch, print or raise again an error of the page, but any other use of its message or type is unknown. A secret
+that is passed whole to the page is compared with the one that the run typed, and any other use of it is unknown too. A
+credential's fields other than `username` and `password` are assumed to exist.
 """
 
 import difflib
