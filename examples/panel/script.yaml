@@ -1,5 +1,5 @@
 # What plays the model in `make panel` when there is no key. Each scene answers one message.
-# A step is one model call, as in docs/testing.md. Where a step is a list, each try of that call gets the next of them.
+# A step is one model call, as in docs/clients.md. Where a step is a list, each try of that call gets the next of them.
 # A step with `unless` is left out if the workflow has that text.
 
 # These fit any workflow.

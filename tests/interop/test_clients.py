@@ -126,7 +126,7 @@ def test_lock_files_hold_no_download_addresses():
 
 
 async def test_the_python_example_of_the_docs_works(service):
-    (program,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/clients.md").read_text())
+    program, _ = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/clients.md").read_text())
     assert program.count("localhost:50051") == 1
     output = await run_beside(sys.executable, "-c", program.replace("localhost:50051", service.address))
     assert output.endswith("Stored as version 2\n")

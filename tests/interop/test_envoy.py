@@ -171,7 +171,7 @@ def test_every_service_but_the_operators_is_routed_and_transcoded():
 
 async def test_the_curl_lines_of_the_docs_work(proxy, service):
     require("curl", "jq")
-    output = await Page("http.md").follow("JSON", cwd=ROOT, replace={"localhost:8080": await proxy(service)})
+    output = await Page("clients.md").follow("JSON", cwd=ROOT, replace={"localhost:8080": await proxy(service)})
     assert output.split() == ['"VERSION_SOURCE_ACCEPT"', '"TURN_NOT_FOUND"']
 
 

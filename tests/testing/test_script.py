@@ -1,4 +1,4 @@
-"""The example scripts of docs/testing.md."""
+"""The example scripts of docs/clients.md."""
 
 import re
 
@@ -10,7 +10,7 @@ from workflow_copilot.testing import Script
 
 
 async def test_the_scripts_in_the_docs_end_as_they_say(service, model):
-    scripts = iter(re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/testing.md").read_text(), re.DOTALL))
+    scripts = iter(re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/clients.md").read_text(), re.DOTALL))
 
     async def play_next():
         model.script = Script(steps=yaml.safe_load(next(scripts)))

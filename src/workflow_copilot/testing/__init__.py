@@ -1,6 +1,6 @@
 """A fake Anthropic Messages API that answers from a script, for testing this service and its clients.
 
-See docs/testing.md.
+See docs/clients.md.
 """
 
 from workflow_copilot.testing.script import Script, Step, ToolUse
