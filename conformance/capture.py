@@ -3,6 +3,10 @@
     python -m conformance.capture
 
 The copilot's model is scripted. It needs `chromium` on PATH, and the extra `browser`.
+
+The code signs in with a stored login, selects, checks, loops and downloads. The test's requests and outputs must be
+those of a real run, and eight changes are replayed on its pages. Then a run fails, and its last page must reach the
+model.
 """
 
 import asyncio

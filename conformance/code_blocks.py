@@ -4,6 +4,9 @@
 
 It compares the table of names with Skyvern's own, and then runs the examples of the model's guide, and the faults that
 the checks report, on a server. That needs `chromium` on PATH.
+
+The examples run on a loopback site, with a stored login. Credentials in Bitwarden, 1Password, Azure and AWS were only
+read in Skyvern's source.
 """
 
 import ast

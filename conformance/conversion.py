@@ -3,6 +3,14 @@
     python -m conformance.conversion [--count 1000] [--seed 0] [--keep FOLDER]
 
 Half of the workflows are sound and half are damaged. It exits with 1 on any disagreement.
+
+Skyvern must save, and be able to build the run graphs of, every text that we call valid, before or after repair. No
+sound workflow may be refused or changed. The converted definitions must be equal, but for generated ids, times, stock
+texts and a code block's `steps`. Skyvern's definition of each sound workflow must come back the same through our
+export.
+
+It calls Skyvern's code without a server, so it cannot tell whether a credential id exists, or which browsers and models
+a server has.
 """
 
 import argparse

@@ -3,6 +3,9 @@
     python -m conformance.evaluation [--count CASES] [--task PATTERN]
 
 It exits with 1 if a run is not as its case expects. It needs `chromium` on PATH.
+
+The references are in tests/support/data/references/. Each runs against a loopback API, once for each case. The short
+form has at least one case of every task.
 """
 
 import argparse

@@ -1,9 +1,12 @@
 """Checks the whole loop against a real Skyvern: import, fail, explain, fix with a test run, accept, publish, run.
 
-python -m conformance.loop [--workflows 30] [--seed 0]
+    python -m conformance.loop [--workflows 30] [--seed 0]
 
 It then checks partial tests, and that importing and publishing loses nothing. Only the model is scripted. It needs
 `chromium` on PATH.
+
+A loopback site counts what the partial tests send. For the round trip, Skyvern's own reading of each generated workflow
+is compared before and after.
 """
 
 import argparse

@@ -3,6 +3,10 @@
     python -m conformance.pages
 
 Both models are scripted, the copilot's and Skyvern's. It needs `chromium` on PATH.
+
+Real login, navigation and extraction blocks run, the site changes, and a run fails. It checks the page and screenshot
+in the copilot's request, that the site sees only GETs during a look, that the fix passes its test, and what replay
+makes of those runs.
 """
 
 import asyncio

@@ -4,6 +4,8 @@
 
 Some commands go to a second service with an empty database, as a CI job would have. Skyvern is set to encrypt the
 secrets in its workflows. It needs `chromium` on PATH.
+
+It also covers a send that is overtaken, an override, a rollback that is repeated from a new database, and placeholders.
 """
 
 import asyncio

@@ -3,6 +3,8 @@
     python -m conformance.replay [--record]
 
 A verdict passes only if Skyvern, given the same parameters and the same shop, confirms it. It needs `chromium`.
+
+The runs have two formats, a credential and a slow answer. Ten changes are replayed on them.
 """
 
 import argparse

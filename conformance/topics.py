@@ -1,6 +1,8 @@
 """Runs on real Skyvern what the model's prompt and topics claim of it.
 
-python -m conformance.topics [WORD...]      # With words, only the claims whose names have one.
+    python -m conformance.topics [WORD...]      # With words, only the claims whose names have one.
+
+The claims are about templates, loops, branches and failures. `make test` runs the same workflows in the simulator.
 """
 
 import sys

@@ -3,6 +3,17 @@
     python -m conformance.page_replay [--count 30] [--only story] [--recordings FOLDER]
 
 Both models are scripted, the copilot's and Skyvern's. It needs `chromium` on PATH, and the extra `browser`.
+
+Four web apps from PyPI are served on loopback, and Skyvern records a run of each flow on them. A variant is code, right
+or wrong, that stands in for all of a flow's browser blocks. Its verdict comes from ReplayRuns, on that one recording.
+Then Skyvern's Playwright runs it on the site, where it is the same if it has the run's output and downloads, its writes
+in order, and its set of GETs. To agree is to say SAME for those, and CHANGED or BROKEN for the rest. Code that
+disagrees runs live twice more, and is counted apart if its result varies. Models wrote the variants, many as traps, so
+the rates are not those of the field.
+
+The check fails on a false SAME, unless the variant turns on styles and the report says that it assumed them. The long
+form also fails under 85% agreement over the sites that the server draws. The short form leaves out Django 5.2, and
+gives the story one new input. The flow `portal` only records our own sample site.
 """
 
 import argparse

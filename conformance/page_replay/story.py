@@ -1,4 +1,14 @@
-"""Turns a model-driven workflow on Django's admin into code, through the service, and runs both on new inputs."""
+"""Turns a model-driven workflow on Django's admin into code, through the service, and runs both on new inputs.
+
+Three runs are recorded and synced. A scripted turn reads their costs and pages, and writes code from the first locator
+that is offered for each action; only the three lines that read the data are given. The code must be SAME on all three.
+It is accepted and published, with the old blocks as its fallback. On new inputs the site must get the same requests and
+data as from the model-driven workflow, with no model call. Skyvern asks its model once for each new block's caption,
+which is not counted.
+
+The workflows are then timed by Skyvern's own clock, and so is the same code with no fallback. In the long form, that
+code must be 10 times as fast as a model that takes 3 seconds for each call, which is a guess at a real one.
+"""
 
 import textwrap
 from dataclasses import dataclass

@@ -1,6 +1,16 @@
 """Runs turns and sync on three replicas while things break, then counts what was lost. All of it stays on loopback.
 
 The seed fixes the order of the faults and what each user does. How they interleave is up to the machine.
+
+Twelve users share the replicas and one PostgreSQL. Every 30 turns a replica is killed, drained or frozen, or the
+database crashes. A longer run spreads 50 such faults evenly, and `--turns 100` has one of each kind. Throughout,
+clients vanish and 20% of model calls fail, while users steer, retry, answer pauses, cancel, accept and reject.
+Meanwhile the replicas poll a scripted Skyvern, whose runs end late, are retried and fail, and they draft fixes.
+
+It fails unless every kind of fault happened and audit.py finds none of these: a message, a steering message, a run, a
+fix or an accepted change that was lost or doubled; a gap or a repeat in a stream or in the event log; an event that was
+seen and not stored; a turn that never stopped; a change that nobody accepted; a reply that differs from its stream; a
+proposal that the log tells wrongly; a run in the wrong incident; an unexpected error.
 """
 
 import argparse

@@ -3,6 +3,8 @@
 Hidden cases are test cases that the model never sees; hidden_cases/ has a file for each task that uses them. They
 compare only the HTTP requests that change something, in order, and whether the run completes, so any arrangement of
 blocks can pass. Reads are not compared, so `expect.requests` lists no GET.
+
+A request is compared by its method, URL and JSON body. A run that fails and one that is terminated count as the same.
 """
 
 from collections.abc import Callable, Mapping, Sequence
