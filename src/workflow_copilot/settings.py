@@ -3,14 +3,16 @@
 import ipaddress
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from platformdirs import user_data_path
 from pydantic import AfterValidator, Field, FilePath, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from workflow_copilot.text import without_pydantic_prefix
-from workflow_copilot.workflow import Limits
+
+if TYPE_CHECKING:
+    from workflow_copilot.workflow import Limits
 
 ENV_PREFIX = "WORKFLOW_COPILOT_"
 
@@ -250,7 +252,9 @@ class Settings(BaseSettings):
         return self
 
     @property
-    def limits(self) -> Limits:
+    def limits(self) -> "Limits":
+        from workflow_copilot.workflow import Limits  # --help reads the settings, and needs no workflow.
+
         return Limits(self.max_workflow_bytes, self.max_blocks, self.max_depth, self.max_nodes)
 
 

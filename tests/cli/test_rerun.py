@@ -31,7 +31,7 @@ async def test_it_says_what_is_held_and_starts_the_rest_with_no_server(connected
 
 
 async def test_a_long_batch_takes_several_calls_and_gives_one_answer(start, skyvern, monkeypatch):
-    monkeypatch.setattr(rerun, "CALL_SECONDS", 1)
+    monkeypatch.setattr("workflow_copilot.cli.actions.rerun.CALL_SECONDS", 1)
     invoices = await Invoices.of(await start(skyvern_url=skyvern.url, rerun_interval_seconds=0.7), skyvern)
     run_ids = [invoices.ran(f"A-{number}", "confirm") for number in range(4)]
     await invoices.opened("confirm")

@@ -113,8 +113,7 @@ def test_a_setting_that_is_false_or_zero_reaches_the_service(monkeypatch):
     switches = [name for name, field in Settings.model_fields.items() if field.annotation is bool]
     values = {flag(name)[2:]: False for name in switches} | {"mesh-max-versions": 0}
     given = {}
-    monkeypatch.setattr(serve, "_serve", given.update)
-    monkeypatch.setattr(serve, "run", lambda _: None)
+    monkeypatch.setattr("workflow_copilot.cli.actions.serve.serve", given.update)
     assert CliRunner().invoke(serve.app, container(render(settings=values))["args"][1:]).exit_code == 0
     for name in switches:  # As if the Secret had it.
         monkeypatch.setenv(f"{ENV_PREFIX}{name.upper()}", "true")

@@ -19,7 +19,7 @@ pytestmark = [
 # `conversion` and `page-replay` install Skyvern and `editing` LangGraph, `huge-workflow` and two sync rows start more
 # services, and `many-clients` is `one-client` again.
 FINDINGS = {"one-client": 3, "open-turns": 1, "many-turns": 1, "large-store": 3, "stalls": 1, "model-bytes": 4}
-FINDINGS |= {"neighbours": 3, "sync-one-cause": 1, "replay": 4, "simulation": 3, "start-up": 3}
+FINDINGS |= {"neighbours": 3, "sync-one-cause": 1, "replay": 4, "simulation": 3, "start-up": 15}
 
 
 async def test_the_rows_run_at_the_quick_size(monkeypatch):

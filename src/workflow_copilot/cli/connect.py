@@ -7,30 +7,15 @@ import secrets
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import TypeVar
 
 import grpc
-import typer
 
 from workflow_copilot import telemetry
 from workflow_copilot.cli.output import bad_input, fail
 from workflow_copilot.cli.running import run
 from workflow_copilot.client import CallError, Client
-from workflow_copilot.server.job_modules import JOB_MODULES
 from workflow_copilot.settings import ENV_PREFIX, load_settings, read_setting_file
-from workflow_copilot.workers.pool import prepare_workers
-
-ServerOption = Annotated[
-    str | None,
-    typer.Option(
-        "--server",
-        metavar="ADDRESS",
-        envvar=f"{ENV_PREFIX}SERVER",
-        help="A running service: HOST:PORT, or https://HOST:PORT for TLS. "
-        f"The API key is read from {ENV_PREFIX}API_KEY. Without this flag, the command starts a service of its own.",
-    ),
-]
-
 
 T = TypeVar("T")
 
@@ -113,7 +98,6 @@ async def _own_service(key: str, is_scratch: bool, warm: bool, **given: str | No
 
     It resumes unfinished turns only in a temporary database, since in any other a `serve` process may be running them.
     """
-    prepare_workers(JOB_MODULES)
     from workflow_copilot.server.app import serve
 
     telemetry.configure_logs(os.environ.get(f"{ENV_PREFIX}LOG_LEVEL", "critical"))

@@ -2,9 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from typing import Annotated, Any, TypeVar
+from typing import Any, TypeVar
 
-import typer
 import uvloop
 
 from workflow_copilot.cli.output import bad_input, fail
@@ -12,15 +11,6 @@ from workflow_copilot.errors import ServiceError
 from workflow_copilot.settings import SettingsError
 
 T = TypeVar("T")
-
-DatabaseOption = Annotated[
-    str | None,
-    typer.Option(
-        "--database",
-        metavar="URL",
-        help="The database to use without --server: sqlite:///PATH or postgresql://... The default is that of `serve`.",
-    ),
-]
 
 
 def run(main: Coroutine[Any, Any, T]) -> T:

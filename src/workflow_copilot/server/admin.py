@@ -19,7 +19,7 @@ from workflow_copilot.resources import Resources
 from workflow_copilot.server import fields
 from workflow_copilot.store import Tx, deletion, event_log, organizations, scratch_runs, usage
 from workflow_copilot.store.database import is_outage, now_micros, timestamp
-from workflow_copilot.store.organizations import ApiKey, Organization, Scope
+from workflow_copilot.store.organizations import SETTINGS, ApiKey, Organization, Scope
 from workflow_copilot.telemetry import log
 from workflow_copilot.text import one_line, without_pydantic_prefix
 from workflow_copilot.v1 import admin_pb2 as pb
@@ -27,8 +27,6 @@ from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.event_pb2 import Event, KeyCreated, KeyRevoked, OrganizationChanged
 from workflow_copilot.workers import fairness
 
-_NOT_SETTINGS = ("name", "mesh_quotas", "being_deleted")
-SETTINGS = {name: field for name, field in Organization.model_fields.items() if name not in _NOT_SETTINGS}
 STORED = "(stored)"
 """What is shown in place of a stored Skyvern key."""
 _KEY_SETTINGS = ("skyvern_key", "skyvern_key_file")

@@ -10,7 +10,6 @@ from workflow_copilot.settings import SettingsError, sqlite_path
 from workflow_copilot.store import chats
 from workflow_copilot.store.database import Database, Tx
 from workflow_copilot.store.paging import LAST
-from workflow_copilot.store.sqlite import Sqlite
 from workflow_copilot.v1.copilot_pb2 import ChatMessage
 from workflow_copilot.v1.turn_pb2 import ResponseType, Turn
 from workflow_copilot.v1.workflow_pb2 import SkyvernLink
@@ -53,6 +52,8 @@ async def open_database(
 
 
 def _open_sqlite(file: Path, create: bool, schema_version: int) -> Database:
+    from workflow_copilot.store.sqlite import Sqlite  # As for PostgreSQL, only those who open one import the driver.
+
     if str(file) == ":memory:":
         raise SettingsError("--database must be a file: turns are kept on disk")
     try:

@@ -87,6 +87,10 @@ class Organization(BaseModel):
         return self.mesh_quotas.get(name) if own is None else own
 
 
+_NOT_SETTINGS = ("name", "mesh_quotas", "being_deleted")
+SETTINGS = {name: field for name, field in Organization.model_fields.items() if name not in _NOT_SETTINGS}
+
+
 _UNSET = Organization(name="")
 
 

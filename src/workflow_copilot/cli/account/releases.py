@@ -2,6 +2,7 @@
 
 import grpc
 
+from workflow_copilot.cli.account.kinds import kind_name
 from workflow_copilot.cli.account.linking import stored_or_imported
 from workflow_copilot.cli.account.lock import Target
 from workflow_copilot.cli.account.pulling import Puller, PullOptions
@@ -9,7 +10,6 @@ from workflow_copilot.cli.account.reports import (
     Refused,
     describe_change,
     describe_revision,
-    kind_name,
     report_findings,
     report_outcome,
     what_was_not_kept,

@@ -1,5 +1,6 @@
 """Prints the result of a publish or rollback: the checks' findings, what changed, and what Skyvern did not save."""
 
+from workflow_copilot.cli.account.kinds import kind_name
 from workflow_copilot.cli.output import Printer, in_words
 from workflow_copilot.proof.report import details, element_lines
 from workflow_copilot.v1 import workflow_pb2 as pb
@@ -8,11 +9,6 @@ from workflow_copilot.v1.change_pb2 import Change, ChangeKind, ChangeSubject
 
 class Refused(Exception):
     """The service refuses to publish, and its reasons have been printed. The message says how to override them."""
-
-
-def kind_name(kind: pb.RefusalKind.ValueType) -> str:
-    """Return a kind of refusal as --allow spells it, such as "broken-run"."""
-    return in_words(pb.RefusalKind, kind).replace(" ", "-")
 
 
 def describe_revision(revision: pb.SkyvernRevision) -> str:

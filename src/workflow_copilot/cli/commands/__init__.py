@@ -1,1 +1,4 @@
-"""The subcommands and their arguments. Commands that need the same imports share a module."""
+"""Declares the subcommands, their arguments and their help.
+
+--help imports every module here, so they import little. A command imports its module of `actions` only when it runs.
+"""

@@ -1,33 +1,14 @@
-"""The commands that work with a Skyvern account: import, publish, pull, status, push, releases and rollback.
+"""The commands that work with a Skyvern account: import, publish, pull, status, push, releases and rollback."""
 
-This module declares their arguments. What they do is in cli/account/.
-"""
-
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from workflow_copilot.catalog.warnings import REFUSAL_KINDS
-from workflow_copilot.cli.account.lock import find_target
-from workflow_copilot.cli.account.pulling import Puller, PullOptions, import_to_file, import_to_stdout
-from workflow_copilot.cli.account.pushing import Pusher, find_base, publish_file
-from workflow_copilot.cli.account.releases import roll_back, show_releases
-from workflow_copilot.cli.account.reports import kind_name
-from workflow_copilot.cli.account.session import run_session, show_status
-from workflow_copilot.cli.connect import ServerOption, login_name, run_with_client
-from workflow_copilot.cli.files import STANDARD_INPUT, exit_on_file_error, read_file
-from workflow_copilot.cli.output import EXIT_FAILED, bad_input, fail, valid_text
-from workflow_copilot.cli.running import DatabaseOption
-from workflow_copilot.v1 import workflow_pb2 as pb
-from workflow_copilot.v1.account_pb2 import RollBackWorkflowRequest
+from workflow_copilot.cli.account.kinds import Allowed
+from workflow_copilot.cli.options import DatabaseOption, ServerOption
 
 app = typer.Typer()
-
-EXIT_WOULD_CHANGE = 3
-
-Allowed = StrEnum("Allowed", {name: kind_name(kind) for name, kind in pb.RefusalKind.items() if kind})  # type: ignore[misc]
 
 FolderArgument = Annotated[
     Path, typer.Argument(metavar="FOLDER", help="The folder that holds the workflow files and their skyvern.lock.")
@@ -48,13 +29,10 @@ AllowOption = Annotated[
 AllowWarningsOption = Annotated[
     bool, typer.Option("--allow-warnings", help="Go ahead despite warnings, such as that a schedule would break.")
 ]
-NoteOption = Annotated[
-    str, typer.Option("--note", metavar="TEXT", callback=valid_text, help="A note for the release history.")
-]
+NoteOption = Annotated[str, typer.Option("--note", metavar="TEXT", help="A note for the release history.")]
 
 
 @app.command("import")
-@exit_on_file_error(EXIT_FAILED)
 def import_workflow(
     skyvern_id: Annotated[str, typer.Argument(metavar="WPID", help="The workflow's id in Skyvern, wpid_...")],
     path: Annotated[
@@ -68,16 +46,12 @@ def import_workflow(
     database: DatabaseOption = None,
 ) -> None:
     """Copy one workflow from Skyvern into a file, as `pull` does, and record its version in skyvern.lock."""
-    if not path or str(path) == STANDARD_INPUT:
-        run_with_client(lambda client: import_to_stdout(client, skyvern_id, force, with_secrets), server, database)
-    elif path.parent.is_dir():
-        run_with_client(lambda client: import_to_file(client, skyvern_id, path, force, with_secrets), server, database)
-    else:
-        fail(f"cannot write {path}: its folder does not exist")
+    from workflow_copilot.cli.actions import account as action
+
+    action.import_workflow(skyvern_id, path, force, with_secrets, server, database)
 
 
 @app.command()
-@exit_on_file_error(EXIT_FAILED)
 def publish(
     path: Annotated[str, typer.Argument(metavar="FILE", help="The workflow file; - is standard input.")],
     to: Annotated[
@@ -111,21 +85,11 @@ def publish(
     database: DatabaseOption = None,
 ) -> None:
     """Send one file to Skyvern, as `push` does, and record the new version in skyvern.lock."""
-    if exit_code and not dry_run:
-        bad_input("--exit-code needs --dry-run")
-    options = pb.PublishWorkflowRequest(
-        validate_only=dry_run,
-        allow=_allowed_kinds(allow, allow_warnings),
-        force=force,
-        strict=strict,
-        refuse_broken=refuse_broken,
-        note=note,
+    from workflow_copilot.cli.actions import account as action
+
+    action.publish(
+        path, to, new, dry_run, allow, allow_warnings, force, strict, exit_code, refuse_broken, note, server, database
     )
-    file = read_file(path)
-    base = find_base(file, to, new)
-    result = run_with_client(lambda client: publish_file(client, file, base, options), server, database, login_name())
-    if exit_code and result.outcome != pb.PUBLISH_OUTCOME_UNCHANGED:
-        raise typer.Exit(EXIT_WOULD_CHANGE)
 
 
 @app.command()
@@ -155,16 +119,9 @@ def pull(
 
     Exits with 0 when done, 1 if a workflow was skipped, and 2 if the folder or the account cannot be read.
     """
-    options = PullOptions(
-        merge, _names_in_lock(folder, take or []), _names_in_lock(folder, keep or []), accepted, with_secrets
-    )
-    if both := options.take & options.keep:
-        bad_input(f"{min(both)} is given to both --take and --keep")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        bad_input(f"cannot create the folder {folder}: {error.strerror}")
-    run_session(folder, server, database, lambda session: Puller(session, options).pull_all())
+    from workflow_copilot.cli.actions import account as action
+
+    action.pull(folder, merge, take, keep, accepted, with_secrets, server, database)
 
 
 @app.command()
@@ -173,7 +130,9 @@ def status(folder: FolderArgument, server: ServerOption = None, database: Databa
 
     Exits with 0 if none does, 1 if one does, and 2 if the folder or the account cannot be read.
     """
-    run_session(folder, server, database, show_status)
+    from workflow_copilot.cli.actions import account as action
+
+    action.status(folder, server, database)
 
 
 @app.command()
@@ -193,14 +152,12 @@ def push(
 
     Exits with 0 when done, 1 if a workflow was not pushed, and 2 if the folder or the account cannot be read.
     """
-    options = pb.PublishWorkflowRequest(validate_only=dry_run, allow=_allowed_kinds(allow, allow_warnings), note=note)
-    if {pb.REFUSAL_KIND_STALE_BASE, pb.REFUSAL_KIND_UNKNOWN_BASE} & {*options.allow}:
-        bad_input("`push` never overwrites a change made in Skyvern; for one file, `pull --keep FILE` first")
-    run_session(folder, server, database, lambda session: Pusher(session, options).push_all())
+    from workflow_copilot.cli.actions import account as action
+
+    action.push(folder, dry_run, allow, allow_warnings, note, server, database)
 
 
 @app.command()
-@exit_on_file_error(EXIT_FAILED)
 def releases(
     workflow: TargetArgument,
     limit: Annotated[int, typer.Option(min=1, max=200, help="How many versions to show.")] = 20,
@@ -208,12 +165,12 @@ def releases(
     database: DatabaseOption = None,
 ) -> None:
     """List a workflow's versions in Skyvern, newest first: what changed, who published it, and when."""
-    skyvern_id = find_target(workflow).skyvern_id
-    run_with_client(lambda client: show_releases(client, skyvern_id, limit), server, database)
+    from workflow_copilot.cli.actions import account as action
+
+    action.releases(workflow, limit, server, database)
 
 
 @app.command()
-@exit_on_file_error(EXIT_FAILED)
 def rollback(
     workflow: TargetArgument,
     to: Annotated[
@@ -236,23 +193,6 @@ def rollback(
     database: DatabaseOption = None,
 ) -> None:
     """Publish an earlier release again, and bring the file and skyvern.lock up to date."""
-    target, kinds = find_target(workflow), _allowed_kinds(allow, allow_warnings)
-    request = RollBackWorkflowRequest(to_skyvern_version=to or 0, note=note, allow=kinds, validate_only=dry_run)
-    run_with_client(lambda client: roll_back(client, target, request, force), server, database, login_name())
+    from workflow_copilot.cli.actions import account as action
 
-
-def _allowed_kinds(allow: list[Allowed] | None, allow_warnings: bool) -> list[pb.RefusalKind.ValueType]:
-    named = [pb.RefusalKind.Value(kind.name) for kind in allow or ()]
-    return [*named, *REFUSAL_KINDS.values()] if allow_warnings else named
-
-
-def _names_in_lock(folder: Path, paths: list[Path]) -> frozenset[str]:
-    """Return each file's path relative to `folder`. It may be given relative to that or to the working directory."""
-    names = set()
-    for path in paths:
-        places = [place.parent.resolve() / place.name for place in (path, folder / path) if place.is_file()]
-        inside = [place for place in places if place.is_relative_to(folder.resolve())]
-        if not inside:
-            bad_input(f"there is no file {path} in {folder}")
-        names.add(inside[0].relative_to(folder.resolve()).as_posix())
-    return frozenset(names)
+    action.rollback(workflow, to, dry_run, force, allow, allow_warnings, note, server, database)

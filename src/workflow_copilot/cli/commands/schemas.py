@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from workflow_copilot.cli.output import bad_input
-
 if TYPE_CHECKING:
     from google.protobuf.descriptor_pb2 import FileDescriptorSet
 
@@ -31,6 +29,8 @@ def schema_command(cases: bool = typer.Option(False, "--cases", help="Print the 
 @app.command("descriptors")
 def descriptors_command(path: Annotated[Path, typer.Argument(metavar="FILE", help="The file to write.")]) -> None:
     """Write the API's protobuf descriptor set, with everything it imports, for a proxy or a code generator."""
+    from workflow_copilot.cli.output import bad_input
+
     try:
         path.write_bytes(descriptor_set().SerializeToString())
     except OSError as error:

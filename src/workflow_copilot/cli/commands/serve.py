@@ -1,17 +1,12 @@
 """The command `serve`. Its flags are generated from the fields of Settings."""
 
-import asyncio
 import inspect
-import os
-import signal
 from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
-from workflow_copilot import telemetry
-from workflow_copilot.cli.running import run
 from workflow_copilot.server.job_modules import JOB_MODULES
-from workflow_copilot.settings import Settings, flag, load_settings
+from workflow_copilot.settings import Settings, flag
 from workflow_copilot.workers.pool import prepare_workers
 
 app = typer.Typer()
@@ -22,23 +17,10 @@ def serve(**given: Any) -> None:
 
     Each flag can also be set as an environment variable: --listen is WORKFLOW_COPILOT_LISTEN.
     """
-    run(_serve(given))
-
-
-async def _serve(given: dict[str, Any]) -> None:
-    settings = load_settings(**given)
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # gRPC's own log lines are not JSON.
     prepare_workers(JOB_MODULES)
-    from workflow_copilot.server import app as server
+    from workflow_copilot.cli.actions import serve as action
 
-    telemetry.configure_logs(settings.log_level, settings.log_content)
-    telemetry.configure_traces()
-    stop, loop = asyncio.Event(), asyncio.get_running_loop()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        loop.add_signal_handler(number, stop.set)
-    async with server.serve(settings):
-        server.tune_garbage_collector()
-        await stop.wait()
+    action.serve(given)
 
 
 def _option(name: str) -> inspect.Parameter:
