@@ -180,10 +180,11 @@ class View:
         async def show() -> Any:
             # With scripts on, what is inside <noscript> makes no elements.
             await self._tab.show(_NOSCRIPT.sub(r"\1", page.html), page.url)
-            script = (
-                f"given => {{ if (!globalThis.replay) {{ {_library()} }} return replay('open', JSON.parse(given)) }}"
-            )
-            return await self._tab.page.evaluate(script, json.dumps(given))
+            script, evaluate = "given => globalThis.replay?.('open', JSON.parse(given))", self._tab.page.evaluate
+            if (opened := await evaluate(script, json.dumps(given))) is None:  # The scripts last until the next site.
+                await evaluate(f"() => {{ {_library()} }}")
+                opened = await evaluate(script, json.dumps(given))
+            return opened
 
         return Snapshot.model_validate_json(self._run(show))
 

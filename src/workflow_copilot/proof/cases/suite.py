@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import starmap
 
 from cachetools import TTLCache, cached
 
@@ -231,7 +232,7 @@ def _run(suite: Suite, item: Item, redact: Redact) -> CaseResult:
         judged.verdict,
         clip(redact(simulation.message), SENTENCE_CHARS) + (advice_on_words(node) if judged.differences else ""),
         tuple(_mismatch(difference, simulation, redact) for difference in certain_first[:MAX_MISMATCHES]),
-        reached=frozenset(Place(step.label, branch) for step in steps for branch in (None, step.branch)),
+        reached=frozenset(starmap(Place, {(step.label, branch) for step in steps for branch in (None, step.branch)})),
         needs_browser=judged.needs_browser,
         assumption=clip(redact(judged.assumption), 2 * SENTENCE_CHARS),
         unrun_code=tuple(

@@ -134,13 +134,21 @@ def compare_outputs(then: Trial, now: Trial, but: Container[Step] = ()) -> Diver
         if new in but or (new.block_type == "conditional" and not to_webhook):
             continue
         is_loop = old.block_type in LOOP_TYPES or new.block_type in LOOP_TYPES
-        if not is_loop and canonical_json(old.output) == canonical_json(new.output):
+        if not is_loop and _is_same(old.output, new.output):
             continue  # Most outputs are the same, and `_comparable_output` copies them.
         if divergence := compare_parts(
             old, new, {"output": _comparable_output(old)}, {"output": _comparable_output(new)}
         ):
             return divergence
     return None
+
+
+def _is_same(old: Any, new: Any) -> bool:
+    """Whether two outputs are the same JSON. Both simulations hold the very same response, which is not written out."""
+    if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
+        names = [name for name, value in old.items() if value is not new[name]]
+        old, new = [old[name] for name in names], [new[name] for name in names]
+    return old is new or canonical_json(old) == canonical_json(new)
 
 
 def _comparable_output(step: Step) -> Any:

@@ -34,6 +34,7 @@ _TIME_LIMITS = fields_with(Role.TIME_LIMIT)
 _COMPARED_APART = _TIME_LIMITS | {"parameter_keys"}
 _IN_THE_REQUEST = _COMPARED_APART | {"method", "url", "headers", "body", "files", "follow_redirects"}
 _UNKNOWN_PART = "__unknown__"
+_AROUND_THE_PATH = re.compile(r"^[^/]*//[^/?#]*|[?#].*")
 
 
 @dataclass(slots=True)
@@ -66,8 +67,9 @@ class RequestKey:
 
     @property
     def time_limit(self) -> int | None:
-        for name in _TIME_LIMITS & self.block.shape.fields.keys():
-            return as_integer(self.block.data.get(name)) or int(self.block.shape.defaults[name])
+        for name in _TIME_LIMITS:
+            if name in self.block.shape.fields:
+                return as_integer(self.block.data.get(name)) or int(self.block.shape.defaults[name])
         return None
 
     @property
@@ -75,7 +77,7 @@ class RequestKey:
         """The part of the request that decides which fields its result has, such as a URL's path or a schema."""
         block, parts = self.block, self.parts
         if block.type == "http_request":
-            return parts["method"], re.sub(r"^[^/]*//[^/?#]*|[?#].*", "", str(parts["url"]))
+            return parts["method"], _AROUND_THE_PATH.sub("", str(parts["url"]))
         if block.type == "code":
             return returned_fields(block.text("code"))
         if block.branches is not None:

@@ -291,9 +291,11 @@ class BaselineWorld:
         for step, execution in zip(simulation.steps, self.executions, strict=False):
             if step.label != execution.label:
                 break
+            if not step.excuse:
+                continue
             # A conditional that found no page completes, and has the reason in its output.
             error = execution.output.get("evaluation_error") if isinstance(execution.output, dict) else ""
-            if step.excuse and not _NOT_EXCUSED.search(f"{execution.recorded.failure_reason} {error}"):
+            if not _NOT_EXCUSED.search(f"{execution.recorded.failure_reason} {error}"):
                 return next(name for name, state in GIVEN_BROWSER.items() if step.excuse in state)
         return ""
 

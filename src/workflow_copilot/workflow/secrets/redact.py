@@ -5,12 +5,12 @@ import json
 import re
 import string
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 from urllib.parse import quote, quote_plus
 
 from ..limits import DEPTH_CEILING
-from .names import NO_OUTER_KEYS, OuterKeys, holds_secret
+from .names import NO_OUTER_KEYS, OuterKeys, holds_secret, may_hold_secret
 from .patterns import find_tokens, with_clues
 from .search import Search, decoded_login, find_encoded, indexes_at
 from .shapes import (
@@ -183,6 +183,7 @@ def secrets_in(*values: Any) -> set[str]:
     """Find the secrets in JSON values by their keys or their shape, also in JSON that is inside a string."""
     found: set[str] = set()
     texts: set[str] = set()
+    is_telling = cache(may_hold_secret)  # The rows of a table repeat their keys.
 
     def visit(value: Any, mapping: dict[Any, Any], key: str, outer: OuterKeys, depth: int) -> None:
         if depth > DEPTH_CEILING or value is None or isinstance(value, bool):
@@ -200,10 +201,10 @@ def secrets_in(*values: Any) -> set[str]:
                 visit(item, mapping, key, outer, depth + 1)
         elif isinstance(value, str) and (inner := parse(value)) is not value:
             visit(inner, mapping, key, outer, depth + 1)
-        elif holds_secret(mapping, key, text := str(value), outer):
+        elif (any(outer) or is_telling(key)) and holds_secret(mapping, key, text := str(value), outer):
             found.update(text[start:end] for start, end, _ in _tokens_in(value, mapping, key, outer))
         else:
-            texts.add(text)
+            texts.add(str(value))
 
     for data in values:
         visit(data, {}, "", NO_OUTER_KEYS, 0)

@@ -194,9 +194,9 @@ def _begin(_: None) -> None:
 def _write(_context: Context | None, _: None, value: Any, written: str) -> str:
     """Return the text of a `{{ ... }}`. If it used an unknown value, return a marker string that stands for one."""
     state = current.get()
-    if state.style is Style.REQUEST and isinstance(value, Unknown) and value.secret and state.used is None:
+    if isinstance(value, Unknown) and value.secret and state.style is Style.REQUEST and state.used is None:
         return value.secret
-    if state.style in (Style.PAYLOAD, Style.RECORDS) and isinstance(value, (dict, list)):
+    if isinstance(value, (dict, list)) and state.style in (Style.PAYLOAD, Style.RECORDS):
         value = json.dumps(value, default=str)
     text = "" if value is None and state.style is Style.RECORDS else str(value)
     used, state.used = state.used, None

@@ -116,7 +116,7 @@ def _set_result(rendered: Rendered, text: str, state: RenderState, values: Mappi
         rendered.text = rendered.value.text
     if state.style is Style.PARSED:
         _set_json_result(rendered, text, state)
-    elif state.style in (Style.REQUEST, Style.PAYLOAD) and JSON_MARK in text:
+    elif JSON_MARK in text and state.style in (Style.REQUEST, Style.PAYLOAD):
         inside = text[len(JSON_MARK) : -len(JSON_MARK)]
         if text.startswith(JSON_MARK) and text.endswith(JSON_MARK) and JSON_MARK not in inside:
             _set_json_result(rendered, inside, state)

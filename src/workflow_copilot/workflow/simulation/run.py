@@ -64,6 +64,8 @@ class SimulatedRun:
         """The context parameters that the loops in progress have filled from their items."""
         self._action, self._optimistic = action, optimistic
         self._characters = 0
+        self._fields: dict[Block, tuple[dict[str, Any], list[tuple[str, Style]]]] = {}
+        """For each block that has run, its own fields, and those that rendering may change."""
         self._seconds, self.deadline = seconds, time.monotonic() + seconds
 
     def execute(self, block: Block, passes: tuple[int, ...]) -> Step:
@@ -126,11 +128,12 @@ class SimulatedRun:
 
         If the reply is an Unknown, the run is marked as uncertain from here on, and None is returned.
         """
-        if not is_computed or block.type == "code":  # A branch or list that needs no model leaves the browser alone.
-            self.variables.browser |= left_by(block)
+        # A branch or list that needs no model leaves the browser alone.
+        if (not is_computed or block.type == "code") and (left := left_by(block)):
+            self.variables.browser |= left
         values, step.fields = self.variables.values, fields
         keys = () if block.type in _IGNORING_THEIR_KEYS else listed_keys(block)
-        inputs = {key: values[key] for key in keys if key in values}
+        inputs = {key: values[key] for key in keys if key in values} if keys else {}
         answer = self.world.answer(
             Question(block, len(self.steps) - 1, step.passes, fields, request, inputs, is_computed)
         )
@@ -168,29 +171,33 @@ class SimulatedRun:
 
         The fields in `but` stay as they are written, for a caller that renders them in its own way.
         """
-        fields = {name: value for name, value in block.data.items() if name not in _STRUCTURAL_FIELDS}
-        styles = block.shape.templates_in(block.data)
-        for name, value in fields.items():
-            if (style := styles.get(name)) and name not in but:
-                fields[name] = self.render_value(block, step, (name,), value, style, more)
+        if block not in self._fields:
+            own = {name: value for name, value in block.data.items() if name not in _STRUCTURAL_FIELDS}
+            styles = block.shape.templates_in(block.data)
+            self._fields[block] = own, [(name, styles[name]) for name in own if name in styles]
+        own, with_styles = self._fields[block]
+        fields = own.copy()
+        for name, style in with_styles:
+            if name not in but:
+                fields[name] = self.render_value(block, step, (name,), own[name], style, more)
         return fields
 
     def render_value(
         self, block: Block | None, step: Step, path: Path, value: Any, style: Style, more: Mapping[str, Any]
     ) -> Any:
         """Render every string inside a value. Raises CannotRender."""
-        if isinstance(value, list):
-            return [self.render_value(block, step, (*path, i), item, style, more) for i, item in enumerate(value)]
-        if isinstance(value, dict):
-            return self._render_mapping(block, step, path, value, style, more)
-        if not isinstance(value, str) or not value:
+        if not isinstance(value, str):
+            if isinstance(value, dict):
+                return self._render_mapping(block, step, path, value, style, more)
+            if isinstance(value, list):
+                return [self.render_value(block, step, (*path, i), item, style, more) for i, item in enumerate(value)]
+            return value
+        is_template = templates.has_template(value)
+        # Even with no tag in a text, Jinja changes its line ends and drops the last.
+        if not value or not (is_template or value[-1] == "\n" or "\r" in value or self.variables.summary_errors):
             return value
         if style is Style.PAYLOAD and self._is_absent_credential(value):
             return ""
-        is_template = templates.has_template(value)
-        # Even with no tag in a text, Jinja changes its line ends and drops the last.
-        if not (is_template or value.endswith("\n") or "\r" in value or self.variables.summary_errors):
-            return value
         rendered = self.render(block, _field_name(path), value, style, **more)
         if is_template or rendered.error:
             step.rendered.append(rendered)

@@ -108,7 +108,10 @@ class Step:
     @property
     def template_error(self) -> str:
         """The error of the step's first template that failed to render, as a phrase for a message, or ""."""
-        return next((f"{one.field} cannot be rendered: {one.error}" for one in self.rendered if one.error), "")
+        for one in self.rendered:
+            if one.error:
+                return f"{one.field} cannot be rendered: {one.error}"
+        return ""
 
     @property
     def has_problem(self) -> bool:

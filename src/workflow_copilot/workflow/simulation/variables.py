@@ -125,9 +125,7 @@ class Variables:
 
     def enter_pass(self, block: Block, index: int, item: Any) -> None:
         """Set a loop's index and item for one block. Skyvern keeps them for each block, and not for the whole run."""
-        self._loop_variables.setdefault(block.label, {}).update(
-            current_index=index, current_value=item, current_item=item
-        )
+        self._loop_variables[block.label] = {"current_index": index, "current_value": item, "current_item": item}
 
     def seen_by(self, block: Block | None, names: Iterable[str]) -> dict[str, Any]:
         """Look up variable names as a template in `block`, or in none, would. Undefined names are left out."""
@@ -165,9 +163,9 @@ class Variables:
         self.values[label] = self._run_outputs[label] = named
         self.summary_errors.pop(label, None)
         for key in ("errors", "downloaded_files") if isinstance(named, dict) else ():
-            if isinstance(named.get(key), (int, float)) and named[key]:
+            if key in named and isinstance(named[key], (int, float)) and named[key]:
                 self.summary_errors[label] = f"{key} in the output of {block} is {quote(named[key])}, and not a list"
-        return self._set_context_parameters(block, output)
+        return self._set_context_parameters(block, output) if self._contexts else ""
 
     def _set_context_parameters(self, block: Block, output: Any) -> str:
         for key in self._contexts.get(f"{block.label}_output", ()):

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from ...model.analysis import Analysis
@@ -17,11 +17,10 @@ from ..world import Question, Reply, Request, Response, Result, Status
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OPTIONS")
 
 _UNKNOWN_PART = "\uffff"
-_USUAL_PORT = re.compile(r"(?<=^http://)(.*):80$|(?<=^https://)(.*):443$")
+_USUAL_PORTS = {"http": ":80", "https": ":443"}
 
 
-@dataclass(frozen=True)
-class Route:
+class Route(NamedTuple):
     """A request pattern, such as "GET /orders?page=1", under which a case's `http` lists mock responses."""
 
     method: str
@@ -87,8 +86,9 @@ class Routes:
 def _route(method: str, url: str) -> Route:
     parts = urlsplit(f"http://any{url}" if url.startswith("/") else url)
     origin = "" if url.startswith("/") else f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}".lower()
-    query = frozenset(parse_qsl(parts.query, keep_blank_values=True))
-    return Route(method, _USUAL_PORT.sub(r"\1\2", origin), unquote(parts.path) or "/", query)
+    origin = origin.removesuffix(_USUAL_PORTS.get(parts.scheme, ""))
+    query = frozenset(parse_qsl(parts.query, keep_blank_values=True) if parts.query else ())
+    return Route(method, origin, unquote(parts.path) or "/", query)
 
 
 def _could_match(route: Route, sent: Route) -> bool:
@@ -163,7 +163,7 @@ class CaseWorld:
 
     def __init__(self, case: Case) -> None:
         self._case, self._routes = case, Routes(case.http)
-        self._times_used = Counter[Route | str]()
+        self._times_used: Counter[Route | str] = Counter()
         self.outdated: dict[int, str] = {}
         """The label of each step, by its number, whose result in the case no longer applies."""
         self.computed: set[int] = set()

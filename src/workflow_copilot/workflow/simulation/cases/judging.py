@@ -271,12 +271,15 @@ class _Judge:
 
     def _misspelt_routes(self) -> Iterator[Difference]:
         """Report each mock route that no request used, if it looks like a typo for a request that had no mock."""
-        routes = Routes(self.case.http)
-        not_by_label = (step for step in self.steps if step.label not in self.case.blocks)
-        answered = [(step, routes.narrowest(step.request)) for step in not_by_label if step.request]
-        unanswered = {route_of(step.request): step for step, route in answered if step.request and route is None}
-        used = {route for _, route in answered if isinstance(route, Route)}
-        for route in (route for route, answers in self.case.http.items() if route not in used and None not in answers):
+        routes, unanswered = Routes(self.case.http), {}
+        unused = dict.fromkeys(route for route, answers in self.case.http.items() if None not in answers)
+        for step in self.steps:
+            if unused and step.request and step.label not in self.case.blocks:
+                if (used := routes.narrowest(step.request)) is None:
+                    unanswered[route_of(step.request)] = step
+                elif isinstance(used, Route):
+                    unused.pop(used, None)
+        for route in unused:
             if sent := next((sent for sent in unanswered if sent and _looks_like(route, sent)), None):
                 reason = f"it answers no request, while {quote(str(sent))} has no answer; fix it, or answer both"
                 where, line = format_path(("http", str(route))), self.case.route_lines[route]

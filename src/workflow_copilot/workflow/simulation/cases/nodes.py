@@ -35,11 +35,17 @@ class CaseError(ValueError):
 class Node:
     """A value in a cases file, with its position, so that a mistake in it can be reported by line and field."""
 
-    def __init__(self, source: Source, container: Any, key: Any, path: Path, offset: int) -> None:
-        self._source, self._container, self._key, self.path = source, container, key, path
+    __slots__ = ("_container", "_key", "_parent", "_source", "path", "value")
+
+    def __init__(self, source: Source, container: Any, key: Any, path: Path, parent: "Node | None") -> None:
+        self._source, self._container, self._key, self.path, self._parent = source, container, key, path, parent
         self.value: Any = container[key]
-        span = span_of(container, key)
-        self._offset = span.key_start if span else offset
+
+    @property
+    def _offset(self) -> int:
+        if span := span_of(self._container, self._key):
+            return span.key_start
+        return self._parent._offset if self._parent else self._source.span.start
 
     @property
     def line(self) -> int:
@@ -59,7 +65,7 @@ class Node:
         for key in self.value:
             span = None if isinstance(key, str) else span_of(self.value, key)
             name = self._source.text[span.key_start : span.key_end] if span else str(key)
-            found[name] = Node(self._source, self.value, key, (*self.path, name), self._offset)
+            found[name] = Node(self._source, self.value, key, (*self.path, name), self)
         return found
 
     def fields(self, allowed: Collection[str]) -> dict[str, "Node"]:
@@ -73,7 +79,7 @@ class Node:
     def items(self) -> list["Node"]:
         if not isinstance(self.value, list):
             self.expected("a list")
-        return [Node(self._source, self.value, i, (*self.path, i), self._offset) for i in range(len(self.value))]
+        return [Node(self._source, self.value, i, (*self.path, i), self) for i in range(len(self.value))]
 
     def one_or_more(self) -> list["Node"]:
         if self.value == []:
@@ -119,7 +125,7 @@ class Node:
             steps = range(len(part.value)) if isinstance(part.value, list) else part.value
             if not isinstance(steps, (range, dict)) or step not in steps:
                 break
-            part = Node(self._source, part.value, step, (*part.path, step), part._offset)
+            part = Node(self._source, part.value, step, (*part.path, step), part)
         return part.line
 
 
@@ -138,7 +144,7 @@ def read_document(text: str, limits: Limits) -> Node:
             f"{quote(key)} is also on line {source.lines.position(earlier.key_start)[0]}, and only one would count"
         )
         raise CaseError(*source.lines.position(later.key_start), "", message)
-    return Node(source, [source.root], 0, (), source.span.start)
+    return Node(source, [source.root], 0, (), None)
 
 
 def read_lists(text: str, limits: Limits) -> dict[str, list[Node]]:
