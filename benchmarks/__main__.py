@@ -15,6 +15,7 @@ from collections.abc import AsyncIterator
 import uvloop
 
 from benchmarks import (
+    account,
     cases,
     conversion,
     editing,
@@ -36,7 +37,7 @@ from benchmarks.rig import Rig, open_rig
 from tests.support import postgres
 
 ROW_SECONDS = 900
-UNTIMED = ("cases", "conversion", "page-replay", "sync-scale", "wrong-data")
+UNTIMED = ("cases", "conversion", "page-replay", "wrong-data")
 DATABASES = {"sqlite": "SQLite", "postgresql": "PostgreSQL"}
 
 
@@ -63,6 +64,7 @@ ROWS = {
     "simulation": simulation.simulation,
     "replay": replay.replay,
     "page-replay": page_replay.page_replay,
+    "account": account.account,
     "sync-scale": sync.sync_scale,
     "sync-data": sync.data_checks,
     "sync-one-cause": sync.one_cause,

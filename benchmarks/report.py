@@ -22,6 +22,7 @@ class Size:
     store_rounds: int = 200
     converted_blocks: int = 5000
     replayed_runs: int = 20
+    account_workflows: int = 500
     synced_workflows: int = 200
     synced_runs: int = 10_000
     failures: int = 1000
@@ -42,6 +43,7 @@ QUICK = Size(
     store_rounds=2,
     converted_blocks=100,
     replayed_runs=1,
+    account_workflows=2,
     synced_workflows=1,
     synced_runs=12,
     failures=20,

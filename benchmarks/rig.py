@@ -67,7 +67,7 @@ class Server:
 
     def cpu_ms(self) -> float:
         """Return the CPU time of all the server's threads and worker processes."""
-        return sum(_cpu_seconds(process.pid) for process in self._family()) * 1000
+        return sum(cpu_seconds(process.pid) for process in self._family()) * 1000
 
     def memory_kb(self) -> float:
         """Return the resident memory. A page that several processes share is split between them."""
@@ -81,7 +81,7 @@ class Server:
         return [self.process, *self.process.children(recursive=True)]
 
 
-def _cpu_seconds(pid: int) -> float:
+def cpu_seconds(pid: int) -> float:
     """Read a process's CPU clock. psutil counts in steps of 10 ms, which is much of one turn."""
     clock = ctypes.c_int()
     if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):

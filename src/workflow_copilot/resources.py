@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from workflow_copilot.http_pool import HttpPool
 from workflow_copilot.llm import Model
 from workflow_copilot.settings import Settings
 from workflow_copilot.store import Database
@@ -19,6 +20,8 @@ class Resources:
     model: Model | None
     """The language model, or None if there are no credentials for one."""
     tenants: Tenants = field(default_factory=Tenants)
+    http: HttpPool = field(default_factory=HttpPool)
+    """The connections to the organizations' Skyverns."""
 
     def text(self, organization: str, yaml: str) -> WorkflowText:
         """Wrap a workflow's YAML as an argument for workers' jobs. A worker caches its parsed form for later jobs."""

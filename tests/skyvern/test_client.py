@@ -122,7 +122,7 @@ async def test_a_key_file_is_read_on_each_use(skyvern, tmp_path):
         connect(resources(), organization)
     for skyvern.key in ("first", "second"):
         path.write_text(skyvern.key + "\n")
-        async with connect(resources(), organization) as api:
+        async with contextlib.aclosing((shared := resources()).http), connect(shared, organization) as api:
             assert await api.list_credentials("", 1) == []
 
 

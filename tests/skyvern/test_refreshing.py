@@ -8,7 +8,7 @@ import pytest
 from tests.support.generate import sound, written
 from workflow_copilot.skyvern import documents
 from workflow_copilot.skyvern.refreshing import NotRefreshed, merged, refreshed
-from workflow_copilot.workflow import Limits, load
+from workflow_copilot.workflow import Limits, WorkflowText, load
 from workflow_copilot.workflow.document.splice import dump
 
 LIMITS = Limits()
@@ -49,10 +49,10 @@ cdp_connect_headers: {x-token: ours}
 
 def shown(text):
     """As Skyvern would give it back."""
-    document = documents.to_document(text, LIMITS)
+    document = documents.to_document(WorkflowText(text))
     if headers := document.get("cdp_connect_headers"):
         document["cdp_connect_headers"] = dict.fromkeys(headers, "***")
-    return documents.as_shown(text, document | {"code_version": 2}, LIMITS)
+    return documents.as_shown(WorkflowText(dump(document | {"code_version": 2})))
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
@@ -112,5 +112,5 @@ def test_changes_in_different_places_are_merged_and_others_are_not():
 def test_any_workflow_can_become_any_other(seed):
     rng = random.Random(seed)
     ours, theirs = written(rng, sound(rng)), dump(sound(rng))
-    theirs = documents.as_shown(theirs, documents.to_document(theirs, LIMITS), LIMITS)
-    assert documents.compare(refreshed(ours, theirs, LIMITS), theirs, None, LIMITS).same
+    theirs = documents.as_shown(WorkflowText(theirs))
+    assert documents.is_equivalent(WorkflowText(refreshed(ours, theirs, LIMITS)), WorkflowText(theirs))

@@ -35,6 +35,12 @@ async def test_the_rows_run_at_the_quick_size(monkeypatch):
     assert [line for line, is_met in [*findings["model-bytes"], *findings["sync-one-cause"]] if not is_met] == []
 
 
+@pytest.mark.parametrize(("row", "findings"), [("account", 4), ("sync-scale", 5), ("sync-data", 4)])
+async def test_the_rows_on_an_account_run_at_the_quick_size(row, findings):
+    async with open_rig(QUICK, ["SQLite"], seed=1) as rig:
+        assert len([finding async for finding in ROWS[row](rig)]) == findings
+
+
 def test_a_figure_past_its_target_is_missed():
     assert [at_most(1.5, "CPU", ours, 10, "the relay's")[1] for ours in (15, 15.1)] == [True, False]
     assert percentile_99(range(200, 0, -1)) == 198

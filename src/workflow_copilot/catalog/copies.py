@@ -6,6 +6,7 @@ The link records the copy's version and digest when we last saw it, and which st
 
 import contextlib
 from dataclasses import dataclass
+from functools import partial
 
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import ServiceError, too_large, wrong_kind_hint
@@ -13,7 +14,7 @@ from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
 from workflow_copilot.skyvern import connection, documents, placeholders
 from workflow_copilot.skyvern.client import Skyvern
-from workflow_copilot.skyvern.documents import Comparison, Copy
+from workflow_copilot.skyvern.documents import Comparison, Copy, ReadBack
 from workflow_copilot.store import Tx, releases, workflows
 from workflow_copilot.store.event_log import Author
 from workflow_copilot.v1.errors_pb2 import ErrorReason
@@ -42,6 +43,12 @@ async def get_copy(resources: Resources, skyvern: Skyvern, skyvern_id: str, vers
     """Fetch one version of Skyvern's workflow, by default the latest. Returns None if Skyvern does not have it."""
     answer = await skyvern.get_workflow(skyvern_id, version)
     return None if answer is None else await read_copy(resources, answer)
+
+
+async def read_back(resources: Resources, organization: str, text: str, copy: Copy) -> ReadBack:
+    """Compare a version in Skyvern with the text that was sent to it, in a worker. Raises Unsendable."""
+    texts = resources.text(organization, text), resources.text(organization, copy.yaml)
+    return await resources.workers.run(documents.read_back, *texts)
 
 
 class EarlierVersions:
@@ -133,10 +140,10 @@ class Linker:
         text, before = copy.yaml, before or Workflow()
         if before.workflow_id and await self.matches(before, copy):
             text = before.yaml
-        elif request.yaml:
+        elif request.yaml not in ("", text):
             with contextlib.suppress(MaskError):
                 own = await self.resources.workers.run(placeholders.fill, request.yaml, copy.yaml)
-                text = own if await self.matches(Workflow(yaml=own), copy) else text
+                text = own if own == text or await self.matches(Workflow(yaml=own), copy) else text
         synced = before.skyvern_link.synced_version
         return await self.resources.database.write(_store_import, self.caller, request, copy, text, synced)
 
@@ -164,12 +171,12 @@ class Linker:
 
     async def compare(self, workflow: Workflow, copy: Copy, sent_version: int) -> Comparison:
         """Compare a workflow with a copy. `sent_version` is the stored version that the copy was made from, or 0."""
-        sent_text, limits = None, self.resources.settings.limits
+        sent_text, text = None, partial(self.resources.text, self.caller.org)
         if sent_version and is_as_seen(workflow.skyvern_link, copy):
             read = self.resources.database.read
-            sent_text = (await read(workflows.get, self.caller.org, workflow.workflow_id, sent_version)).yaml
+            sent_text = text((await read(workflows.get, self.caller.org, workflow.workflow_id, sent_version)).yaml)
         run = self.resources.workers.run
-        return await run(documents.compare, workflow.yaml, copy.yaml, sent_text, limits, copy.other_settings)
+        return await run(documents.compare, text(workflow.yaml), text(copy.yaml), sent_text, copy.other_settings)
 
     async def _require_copy(self, skyvern_id: str) -> Copy:
         async with connection.connect(self.resources, self.caller.organization) as skyvern:

@@ -90,9 +90,7 @@ class Gate:
     async def check_errors(self, workflow: Workflow) -> None:
         """Raise if the text has validation errors, unless the caller overrode that. Later checks need a valid text."""
         accepted = self.restoring or self.copy
-        texts = (
-            self.resources.text(self.caller.org, text) for text in (workflow.yaml, accepted.yaml if accepted else "")
-        )
+        texts = self._text(workflow.yaml), self._text(accepted.yaml if accepted else "")
         if problem := await self.resources.workers.run(_errors, *texts):
             self._refuse(RefusalKind.REFUSAL_KIND_ERRORS, problem[0].upper() + problem[1:])
         self._raise_if_refused(workflow)
@@ -107,11 +105,13 @@ class Gate:
     async def check_warnings(self, workflow: Workflow, changes: Sequence[Change]) -> None:
         assert self.copy
         run, copy, text, link = self.resources.workers.run, self.copy, workflow.yaml, workflow.skyvern_link
-        found = await run(warnings.exposed_secrets, text, copy)
+        found = await run(warnings.exposed_secrets, self._text(text), self._text(copy.yaml))
         if not self.restoring:
             known_version = link.published_version or link.synced_version
             known_version = self.request.seen.skyvern_version if self.request.HasField("seen") else known_version
-            found += await run(warnings.unrelated, text, copy, bool(known_version))
+            found += await run(
+                warnings.unrelated, self._text(text), self._text(copy.yaml), copy.id, bool(known_version)
+            )
             found += await self._undone_rollback(workflow)
             if self.request.HasField("yaml"):
                 found += await self._undone_changes(workflow)
@@ -140,6 +140,9 @@ class Gate:
         """The kinds of refusal found so far. If `decide` did not raise, the caller overrode them all."""
         return sorted({refusal.kind for refusal in self.response.refusals})
 
+    def _text(self, text: str) -> WorkflowText:
+        return self.resources.text(self.caller.org, text)
+
     def _refuse(self, kind: RefusalKind.ValueType, message: str) -> None:
         allowed = kind in self.request.allow or (self.request.force and kind in _ALLOWED_BY_FORCE)
         self.response.refusals.add(kind=kind, message=message, allowed=allowed)
@@ -163,7 +166,7 @@ class Gate:
     async def _undone_rollback(self, workflow: Workflow) -> list[PublishWarning]:
         """Warn if the text brings back something that a rollback or a fix in Skyvern took away."""
         assert self.copy
-        run, limits, link = self.resources.workers.run, self.resources.settings.limits, workflow.skyvern_link
+        run, text, link = self.resources.workers.run, self._text(workflow.yaml), workflow.skyvern_link
         earlier = copies.EarlierVersions(self.resources, self.skyvern, self.copy.id, self.copy.version)
         if (previous := await earlier.next()) is None:
             return []
@@ -171,12 +174,12 @@ class Gate:
         is_our_own = copies.is_as_seen(link, self.copy) and 0 < link.published_version == link.synced_version
         overwrites_it = RefusalKind.REFUSAL_KIND_STALE_BASE in self.overridden
         has_seen_it = self.request.seen == copies.revision_of(self.copy) or is_our_own or overwrites_it
-        if has_seen_it and not await run(warnings.brings_back, workflow.yaml, previous, self.copy, limits):
+        if has_seen_it and not await run(warnings.brings_back, text, previous, self.copy):
             return []
         history = [previous, *await earlier.take(VERSIONS_LOOKED_AT - 2)]
         if has_seen_it and not await run(warnings.restored_by, self.copy, history):
             return []
-        return await run(warnings.undone_rollback, workflow.yaml, [self.copy, *history], limits)
+        return await run(warnings.undone_rollback, text, [self.copy, *history])
 
     async def _undone_changes(self, workflow: Workflow) -> list[PublishWarning]:
         """Warn of each accepted but unpublished change that the text lacks.

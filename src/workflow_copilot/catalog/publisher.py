@@ -27,7 +27,7 @@ from workflow_copilot.v1.workflow_pb2 import (
     VersionSource,
     Workflow,
 )
-from workflow_copilot.workflow import Limits
+from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.secrets.masking import MaskError
 
 WAIT_SECONDS = 0.5
@@ -123,7 +123,7 @@ class Publisher:
             gate.check_base(workflow)
             gate.response.changes.extend(comparison.changes)
         await gate.check_errors(workflow)
-        document = await run(_document, text, copy, self.restoring, self.resources.settings.limits)
+        document = await run(_document, self.resources.text(self.caller.org, text), copy, self.restoring)
         if copy:
             if not stored.workflow_id:  # Its runs need a stored workflow to belong to.
                 imported = await linker.import_copy(ImportWorkflowRequest(skyvern_workflow_id=copy.id), copy, None)
@@ -150,8 +150,8 @@ class Publisher:
         self, request: PublishWorkflowRequest, stored: Workflow, text: str, copy: Copy
     ) -> PublishWorkflowResponse:
         """Build the response for a text that Skyvern already has. Nothing is sent, but the link may be updated."""
-        limits, database = self.resources.settings.limits, self.resources.database
-        not_kept = (await self.resources.workers.run(documents.read_back, text, copy.yaml, limits)).not_kept
+        database = self.resources.database
+        not_kept = (await copies.read_back(self.resources, self.caller.org, text, copy)).not_kept
         workflow = _with_text(stored, text)
         if request.validate_only:
             pass
@@ -204,10 +204,10 @@ def _with_text(stored: Workflow, text: str) -> Workflow:
     return workflow
 
 
-def _document(text: str, copy: Copy | None, restoring: Copy | None, limits: Limits) -> Json:
+def _document(text: WorkflowText, copy: Copy | None, restoring: Copy | None) -> Json:
     """Build the JSON to send. The copy's unknown settings are included, since Skyvern resets any that is left out."""
-    document = documents.document_of(text, limits)
+    document = documents.document_of(text)
     documents.require_filled(document)
-    documents.as_shown(text, document, limits)  # Raises if we could not read Skyvern's copy of it afterwards.
+    documents.as_shown(text)  # Raises if we could not read Skyvern's copy of it afterwards.
     carried = (copy.other_settings if copy else {}) | (restoring.other_settings if restoring else {})
     return carried | documents.keeping_masked_headers(document, copy)

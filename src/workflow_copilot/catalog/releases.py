@@ -137,9 +137,7 @@ class Releases:
     ) -> RollBackWorkflowResponse:
         """Build the response to a retried rollback, and update the link so that the next rollback goes further back."""
         if not request.validate_only and workflow.version == workflow.skyvern_link.published_version:
-            read_back = await self.resources.workers.run(
-                documents.read_back, workflow.yaml, now.yaml, self.resources.settings.limits
-            )
+            read_back = await copies.read_back(self.resources, self.caller.org, workflow.yaml, now)
             if read_back.may_be_from_text:
                 write = self.resources.database.write
                 workflow = await write(

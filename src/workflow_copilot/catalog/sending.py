@@ -16,7 +16,7 @@ from workflow_copilot.catalog import copies
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
-from workflow_copilot.skyvern import connection, documents
+from workflow_copilot.skyvern import connection
 from workflow_copilot.skyvern.client import WORKFLOWS_A_PAGE, Skyvern
 from workflow_copilot.skyvern.documents import Copy, ReadBack
 from workflow_copilot.skyvern.errors import is_transient, may_still_act
@@ -121,8 +121,7 @@ class Sender:
         return before is not None and before.version > intent.base_version
 
     async def _read_back(self, workflow: Workflow, copy: Copy) -> ReadBack:
-        limits = self.resources.settings.limits
-        return await self.resources.workers.run(documents.read_back, workflow.yaml, copy.yaml, limits)
+        return await copies.read_back(self.resources, self.organization.name, workflow.yaml, copy)
 
     # Sends whose outcome was lost
 

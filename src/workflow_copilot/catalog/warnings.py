@@ -6,10 +6,10 @@ from workflow_copilot.json_input import Json
 from workflow_copilot.skyvern import documents
 from workflow_copilot.text import one_line
 from workflow_copilot.v1.workflow_pb2 import PublishWarning, PublishWarningKind, RefusalKind, VersionSource, Workflow
-from workflow_copilot.workflow import Limits
+from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.checks.read import read_or_empty
 from workflow_copilot.workflow.compare.changes import are_similar, undoes
-from workflow_copilot.workflow.compare.risk import risks
+from workflow_copilot.workflow.compare.risk import risks_between
 from workflow_copilot.workflow.document.tree import same
 from workflow_copilot.workflow.format.values import cast_default
 from workflow_copilot.workflow.model.parts import Parameter
@@ -23,40 +23,38 @@ REFUSAL_KINDS = {
 """The refusal for each kind of warning."""
 
 
-def unrelated(text: str, copy: documents.Copy, is_known: bool) -> list[PublishWarning]:
+def unrelated(text: WorkflowText, copy: WorkflowText, skyvern_id: str, is_known: bool) -> list[PublishWarning]:
     """Warn if the text may replace an unrelated workflow, as after a mistyped id.
 
     That takes two of three signs: another title, other blocks, and no record that the text came from this copy
     (`is_known` is False).
     """
-    ours, theirs = read_or_empty(text), read_or_empty(copy.yaml)
+    ours, theirs = text.workflow_or_empty, copy.workflow_or_empty
     retitled, rewritten = ours.title != theirs.title, bool(theirs.blocks) and not are_similar(ours, theirs)
     if retitled + rewritten + (not is_known) < 2:
         return []
     difference = f"is titled {one_line(theirs.title, 100)!r}"
     difference += f", not {one_line(ours.title, 100)!r}" if retitled else " too"
     difference += ", and has other blocks" if rewritten else ""
-    message = f"This may replace an unrelated workflow: Skyvern's {copy.id} {difference}"
+    message = f"This may replace an unrelated workflow: Skyvern's {skyvern_id} {difference}"
     return [PublishWarning(kind=PublishWarningKind.PUBLISH_WARNING_KIND_UNRELATED, message=message)]
 
 
-def brings_back(text: str, earlier: documents.Copy, now: documents.Copy, limits: Limits) -> bool:
+def brings_back(text: WorkflowText, earlier: documents.Copy, now: documents.Copy) -> bool:
     """Tell whether `text` undoes the whole change from `earlier` to `now`."""
-    ours = documents.as_shown(text, documents.document_of(text, limits), limits)
-    return undoes(ours, earlier.yaml, now.yaml, wholly=True)
+    return undoes(documents.as_shown(text), earlier.yaml, now.yaml, wholly=True)
 
 
-def undone_rollback(text: str, copies: list[documents.Copy], limits: Limits) -> list[PublishWarning]:
+def undone_rollback(text: WorkflowText, copies: list[documents.Copy]) -> list[PublishWarning]:
     """Warn if the text undoes Skyvern's latest rollback, or repeats an old version. `copies` has the newest first."""
-    document = documents.document_of(text, limits)
-    ours, ignored = documents.as_shown(text, document, limits), documents.settings_left_alone(document)
+    ours, ignored = documents.as_shown(text), documents.settings_left_alone(documents.document_of(text))
     now, earlier = copies[0], list(dropwhile(lambda copy: copy.yaml == copies[0].yaml, copies))
-    comparable = documents.comparable(ours, ignored)
+    comparable = documents.comparable(text.changed_to(ours), ignored)
     restored = restored_by(now, earlier)
     if restored and undoes(ours, earlier[0].yaml, now.yaml):
         what = f"went back to version {restored.version}, and this brings back what version {earlier[0].version} had"
     elif replaced := next(
-        (copy for copy in earlier if same(documents.comparable(copy.yaml, ignored), comparable)), None
+        (copy for copy in earlier if same(documents.comparable(WorkflowText(copy.yaml), ignored), comparable)), None
     ):
         what = f"replaced version {replaced.version}, and this is that version again"
     else:
@@ -71,9 +69,10 @@ def restored_by(now: documents.Copy, earlier: list[documents.Copy]) -> documents
     return next((copy for copy in reversed(after_a_change) if documents.are_alike(copy, now)), None)
 
 
-def exposed_secrets(text: str, copy: documents.Copy) -> list[PublishWarning]:
+def exposed_secrets(text: WorkflowText, copy: WorkflowText) -> list[PublishWarning]:
     kind = PublishWarningKind.PUBLISH_WARNING_KIND_EXPOSES_SECRET
-    return [PublishWarning(kind=kind, message=risk.message) for risk in risks(copy.yaml, text)[:MAX_OF_A_KIND]]
+    risks = risks_between(copy.workflow_or_empty, text.workflow_or_empty, copy.text)
+    return [PublishWarning(kind=kind, message=risk.message) for risk in risks[:MAX_OF_A_KIND]]
 
 
 def undone_change(text: str, latest: str, before: str, after: Workflow) -> list[PublishWarning]:

@@ -12,15 +12,17 @@ was made a fallback. After a failure outside any block, it must complete those t
 either text is unknown, a later version number and a completed block with the same label are enough.
 """
 
-import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
+
+from cachetools import cached
 
 from workflow_copilot.runs.record import WENT_WRONG
 from workflow_copilot.skyvern import documents
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
-from workflow_copilot.workflow import Limits, WorkflowText
+from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.compare.changes import Renames, Subject, compare
 from workflow_copilot.workflow.document.splice import dump
 from workflow_copilot.workflow.format.schema import Role
@@ -38,15 +40,15 @@ _IDLE_SETTINGS = [*documents.settings_left_alone({}), "webhook_callback_url", "s
 
 def normal(text: WorkflowText) -> WorkflowText:
     """Rewrite a text as Skyvern would show it, so that a person's text and Skyvern's copy of it compare equal."""
-    return text.changed_to(_as_shown(text.text, text.limits))
+    return text.changed_to(_as_shown(text))
 
 
-@functools.lru_cache(maxsize=32)
-def _as_shown(text: str, limits: Limits) -> str:
+@cached(WeakKeyDictionary(), key=lambda text: text)
+def _as_shown(text: WorkflowText) -> str:
     try:
-        shown = documents.as_shown(text, documents.document_of(text, limits), limits)
+        shown = text.changed_to(documents.as_shown(text))
     except documents.Unsendable:
-        return text
+        return text.text
     return dump(documents.comparable(shown, _IDLE_SETTINGS))
 
 

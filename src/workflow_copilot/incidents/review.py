@@ -127,8 +127,8 @@ class _Review:
         """Find the last release that went from a text that has not failed to one that has."""
         failed = self.row.incident.failed_version
         releases = [release for release in self.releases if not is_later(failed, release.number)]
-        if len(releases) < 2:
-            return
+        if {release.text for release in releases[:-1]} <= {version.text for version in self.failed}:
+            return  # None came after a text that has not failed.
         are_same = await self._are_as_failed([release.text for release in releases])
         for release, (was_same, is_same) in zip(releases[1:], pairwise(are_same), strict=True):
             is_new = not verdict.restored.ByteSize() or is_later(release.number, verdict.restored)

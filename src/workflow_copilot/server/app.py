@@ -188,7 +188,9 @@ async def _open_resources(
     stack.push_async_callback(workers.close)
     if warm:
         await workers.start()
-    return Resources(settings, database, workers, model, tenants)
+    resources = Resources(settings, database, workers, model, tenants)
+    stack.push_async_callback(resources.http.aclose)
+    return resources
 
 
 async def _require_authentication(resources: Resources) -> None:

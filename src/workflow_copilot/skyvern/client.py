@@ -5,18 +5,18 @@ Any other 404 comes from a gateway, or from a Skyvern that lacks the route, and 
 """
 
 import asyncio
-import functools
 import itertools
 import json
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Self
+from urllib.parse import urlencode
 
-import httpx2
 import yaml
 
 from workflow_copilot.errors import ServiceError
+from workflow_copilot.http_pool import HttpPool, NoAnswer
 from workflow_copilot.json_input import Json
 from workflow_copilot.skyvern.errors import NOT_ACTED, is_blocked, refused, unavailable, unexpected_answer
 from workflow_copilot.skyvern.run_json import is_id
@@ -39,27 +39,26 @@ _SHED = re.compile(r"(?i)no run was created")
 _PUBLIC_NAMES = {"webhook_callback_url": "webhook_url", "totp_verification_url": "totp_url"}
 """The settings of a run that have another name on the public route."""
 
-_tls_context = functools.cache(httpx2.create_ssl_context)  # Loading the certificates is slow.
-
 
 class Skyvern:
-    """A client for one organization's Skyvern. It retries nothing, since a repeated write may act twice."""
+    """A client for one organization's Skyvern.
 
-    def __init__(self, url: str, key: str, timeout_seconds: float, workers: Workers) -> None:
-        self._key, self._timeout, self._workers = key, timeout_seconds, workers
-        self._url = url.rstrip("/")  # The client's own `base_url` would parse each address three times.
-        self._http = httpx2.AsyncClient(
-            headers={"x-api-key": key, "accept-encoding": "identity"},
-            follow_redirects=False,  # A redirect would take the key along.
-            timeout=None,  # Each call has one deadline, so an answer that trickles in cannot outlast it.
-            verify=_tls_context(),
-        )
+    It retries nothing, since a repeated write may act twice, and follows no redirect, which would take the key along.
+    Without a `pool` to share, it has connections of its own, which last until the end of its `async with`.
+    """
+
+    def __init__(
+        self, url: str, key: str, timeout_seconds: float, workers: Workers, pool: HttpPool | None = None
+    ) -> None:
+        self._url, self._key, self._timeout, self._workers = url.rstrip("/"), key, timeout_seconds, workers
+        self._pool, self._owns_pool = pool or HttpPool(), pool is None
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._http.aclose()
+        if self._owns_pool:
+            await self._pool.aclose()
 
     async def get_workflow(self, workflow_id: str, version: int = 0) -> Json | None:
         """Get a version of a workflow, by default the latest. Returns None if Skyvern has no such version."""
@@ -179,7 +178,7 @@ class Skyvern:
     async def list_workflow_runs(self, workflow_id: str, since: datetime, page: int) -> list[object]:
         """List a page of one workflow's runs, including child runs. The items are not validated."""
         start = since.replace(tzinfo=None).isoformat()
-        query = {"page": page, "page_size": RUNS_A_PAGE, "include_child_runs": True, "created_at_start": start}
+        query = {"page": page, "page_size": RUNS_A_PAGE, "include_child_runs": "true", "created_at_start": start}
         return await self._list_of_workflow(workflow_id, query)
 
     async def _list_of_workflow(self, workflow_id: str, query: Json) -> list[object]:
@@ -193,7 +192,7 @@ class Skyvern:
 
     async def find_listed_run(self, workflow_id: str, run_id: str) -> Json:
         """Find a run's item in the list of runs, or {}. Only that has the version that ran, and all its settings."""
-        query = {"search_key": run_id, "include_child_runs": True, "page_size": 100}
+        query = {"search_key": run_id, "include_child_runs": "true", "page_size": 100}
         listed = _objects(await self._list("/v1/workflows/{}/runs", workflow_id, query=query))
         return next((run for run in listed if run.get("workflow_run_id") == run_id), {})
 
@@ -266,36 +265,28 @@ class Skyvern:
         """
         if "{}" in route and not is_id(identifier):
             return 404, b""  # Quoting would not do: Skyvern decodes a path before it routes it.
-        url = self._url + route.format(identifier) + (f"?{httpx2.QueryParams(query)}" if query else "")
-        request = self._http.build_request(method, url, content=text, json=body, headers=headers)
+        path = route.format(identifier) + (f"?{urlencode(query, doseq=True)}" if query else "")
+        headers = {"x-api-key": self._key, "accept-encoding": "identity", **(headers or {})}
+        if text is None and body is not None:
+            text, headers["content-type"] = json.dumps(body, ensure_ascii=False, allow_nan=False), "application/json"
         with span(f"skyvern {method} {route}"):
             try:
-                async with asyncio.timeout(self._timeout):
-                    response, content = await self._receive(request, max_bytes)
+                async with asyncio.timeout(self._timeout):  # An answer that trickles in cannot outlast this.
+                    status, answered, content = await self._pool.request(
+                        method, self._url, path, headers, None if text is None else text.encode(), max_bytes
+                    )
             except TimeoutError:
                 message = f"Skyvern did not answer within {self._timeout:g} seconds"
                 raise unavailable(message, timeout_seconds=f"{self._timeout:g}") from None
-            except httpx2.RequestError as error:
-                log.warning("skyvern_unreachable", route=route, exception=type(error).__name__)
-                unsent = NOT_ACTED if isinstance(error, httpx2.ConnectError) else {}
-                raise unavailable("Skyvern cannot be reached", None, **unsent) from None
-            if response.is_success or (response.status_code == 404 and _ABSENT.match(_detail(content))):
-                return response.status_code, content
-            log.warning("skyvern_error", route=route, http_status=response.status_code)
-            if response.status_code == 404:
+            except NoAnswer as error:
+                log.warning("skyvern_unreachable", route=route, exception=str(error))
+                raise unavailable("Skyvern cannot be reached", None, **({} if error.was_sent else NOT_ACTED)) from None
+            if 200 <= status < 300 or (status == 404 and _ABSENT.match(_detail(content))):
+                return status, content
+            log.warning("skyvern_error", route=route, http_status=status)
+            if status == 404:
                 raise _not_routed(f"{method} {route.format('ID')}", content)
-            raise await self._fault(response.status_code, content, body, response.headers.get("retry-after", ""))
-
-    async def _receive(self, request: httpx2.Request, max_bytes: int) -> tuple[httpx2.Response, bytes]:
-        response, content = await self._http.send(request, stream=True), bytearray()
-        try:
-            async for chunk in response.aiter_bytes():
-                content += chunk
-                if len(content) > max_bytes:
-                    break
-        finally:
-            await response.aclose()
-        return response, bytes(content)
+            raise await self._fault(status, content, body, answered.get("retry-after", ""))
 
     async def _fault(self, status: int, content: bytes, sent: Json | None, retry_after: str = "") -> ServiceError:
         detail = _detail(content)

@@ -36,7 +36,7 @@ def connect(resources: Resources, organization: Organization) -> Skyvern:
     key = key.strip()
     if not (key and key.isascii() and key.isprintable()):
         raise _not_configured("The operator has given this organization's Skyvern no usable API key")
-    return Skyvern(url, key, settings.skyvern_timeout_seconds, resources.workers)
+    return Skyvern(url, key, settings.skyvern_timeout_seconds, resources.workers, resources.http)
 
 
 def _key_of(settings: Settings, organization: Organization) -> str:

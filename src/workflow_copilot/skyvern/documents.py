@@ -2,14 +2,19 @@
 
 A *document* is the JSON that we send, and a *copy* is a version as Skyvern has it. Skyvern fills in defaults and masks
 some values, so a text and a copy go through the same conversion before they are compared. This runs in workers.
+A publish needs that conversion several times, so texts come as WorkflowText, with which it is kept.
 """
 
 import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import reduce
+from operator import getitem
 from typing import Any
+from weakref import WeakKeyDictionary
 
+from cachetools import cached
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from workflow_copilot import wire
@@ -17,16 +22,15 @@ from workflow_copilot.json_input import Json
 from workflow_copilot.skyvern.run_json import read_time, unchanged_since
 from workflow_copilot.text import clip, one_line, plural
 from workflow_copilot.v1.change_pb2 import Change, ChangeKind, FieldChange
-from workflow_copilot.workflow import ExportError, Limits, RepairMode, Source, SourceError, check, convert, export, load
-from workflow_copilot.workflow.checks.read import read_or_empty
+from workflow_copilot.workflow import ExportError, Source, SourceError, WorkflowText, export
 from workflow_copilot.workflow.compare.changes import changes
 from workflow_copilot.workflow.diagnostics import Diagnostic
 from workflow_copilot.workflow.document.splice import dump
-from workflow_copilot.workflow.document.tree import plain
+from workflow_copilot.workflow.document.tree import plain, same
 from workflow_copilot.workflow.format.schema import WORKFLOW
 from workflow_copilot.workflow.model.parts import Block, Parameter, Part, Workflow
 from workflow_copilot.workflow.secrets.shapes import has_placeholders
-from workflow_copilot.workflow.stored_form.to_stored import LOGIN_GOAL
+from workflow_copilot.workflow.stored_form.to_stored import LOGIN_GOAL, converted_definition
 
 MASK = "***"
 """What Skyvern shows in place of a header's value."""
@@ -121,11 +125,11 @@ def _other_settings(workflow: Json) -> Json:
     return {name: value for name, value in workflow.items() if name not in known}
 
 
-def to_document(text: str, limits: Limits) -> Json:
+def to_document(text: WorkflowText) -> Json:
     """Convert a text to the JSON for Skyvern. Raises Unsendable if it has an error or a placeholder."""
-    if errors := check(text, whole=True, limits=limits).errors:
+    if errors := text.errors:
         raise Unsendable(first_of(errors))
-    require_filled(document := document_of(text, limits))
+    require_filled(document := document_of(text))
     return document
 
 
@@ -140,14 +144,14 @@ def require_filled(document: Json) -> None:
         raise Unsendable("the workflow holds a __MASKED_ placeholder where a secret belongs")
 
 
-def document_of(text: str, limits: Limits) -> Json:
+def document_of(text: WorkflowText) -> Json:
     """Convert a text to the JSON for Skyvern, without validating it. Raises Unsendable unless it is a whole workflow.
 
     Settings that the text omits get their defaults, except `cdp_connect_headers`. Skyvern never reveals those values,
     so clearing them by accident would lose them for good.
     """
     try:
-        given = load(text, limits=limits)
+        given = text.source.root
     except SourceError as error:
         raise Unsendable(first_of([error.diagnostic])) from None
     if not isinstance(given, dict) or not isinstance(given.get("workflow_definition"), dict):
@@ -179,7 +183,7 @@ def keeping_masked_headers(document: Json, copy: Copy | None) -> Json:
 
 
 def compare(
-    text: str, copy_yaml: str, sent_text: str | None, limits: Limits, other_settings: Json | None = None
+    text: WorkflowText, copy: WorkflowText, sent_text: WorkflowText | None, other_settings: Json | None = None
 ) -> Comparison:
     """Find what publishing `text` would change in a copy.
 
@@ -187,20 +191,33 @@ def compare(
     masks. `other_settings` is `Copy.other_settings`; without it, any unknown setting in the text is a change.
     """
     try:
-        document = document_of(text, limits)
-        ours, theirs = _comparable_pair(text, document, copy_yaml, limits)
+        sides = _differing_sides(text, copy, other_settings)
     except Unsendable:
-        return Comparison(same=text == sent_text)
+        return Comparison(same=sent_text is not None and text.text == sent_text.text)
+    if sides is None or (sent_text and _says_the_same(sent_text, text)):
+        return Comparison(same=True)
+    ours, theirs = sides
+    return Comparison(same=False, changes=wire.changes(changes(dump(theirs), dump(ours))[:MAX_CHANGES]))
+
+
+def is_equivalent(text: WorkflowText, copy: WorkflowText) -> bool:
+    """Tell whether publishing `text` would change nothing in a copy, of which only the YAML is known."""
+    try:
+        return _differing_sides(text, copy, None) is None
+    except Unsendable:
+        return False
+
+
+def _differing_sides(text: WorkflowText, copy: WorkflowText, other_settings: Json | None) -> tuple[Json, Json] | None:
+    """Return a text and a copy as comparable data, or None if that is equal. Raises Unsendable."""
+    document = document_of(text)
+    ours, theirs = _comparable_pair(text, document, copy)
     # A key that Skyvern's answer lacks is none of its settings, such as one that only holds anchors.
     for name, value in _other_settings(document).items():
         if other_settings is None or name in other_settings:
             ours[name], theirs[name] = value, (other_settings or {}).get(name)
     # A real value counts as different from Skyvern's mask, since we cannot tell whether Skyvern has that value.
-    if _canonical(ours) == _canonical(theirs):
-        return Comparison(same=True)
-    if sent_text is not None and _says_the_same(sent_text, document, limits):
-        return Comparison(same=True)
-    return Comparison(same=False, changes=wire.changes(changes(dump(theirs), dump(ours))[:MAX_CHANGES]))
+    return None if _canonical(ours) == _canonical(theirs) else (ours, theirs)
 
 
 @dataclass(frozen=True)
@@ -213,13 +230,13 @@ class ReadBack:
     """Whether the version may be what Skyvern made of the text, and not someone else's edit."""
 
 
-def read_back(text: str, copy_yaml: str, limits: Limits) -> ReadBack:
+def read_back(text: WorkflowText, copy: WorkflowText) -> ReadBack:
     """Compare a version in Skyvern with the text that was sent to it. Raises Unsendable."""
-    ours, theirs = _comparable_pair(text, document_of(text, limits), copy_yaml, limits)
+    ours, theirs = _comparable_pair(text, document_of(text), copy)
     for side in (ours, theirs):  # Skyvern works this out from the blocks.
         side["workflow_definition"].pop("version", None)
     not_kept, has_other, has_more = [], False, False
-    for change in wire.changes(changes(dump(ours), dump(theirs))):
+    for change in () if same(ours, theirs) else wire.changes(changes(dump(ours), dump(theirs))):
         fields = [one for one in change.fields if not is_masked(json.loads(one.after_json or "null"))]
         has_other |= change.kind in _STRUCTURAL_CHANGES or any(one.before_json and one.after_json for one in fields)
         has_more |= any(not one.before_json for one in fields)
@@ -233,13 +250,13 @@ def read_back(text: str, copy_yaml: str, limits: Limits) -> ReadBack:
 
 def are_alike(one: Copy, other: Copy) -> bool:
     """Tell whether two versions are equal, apart from masked values and the settings that a rollback leaves alone."""
-    ignored = settings_left_alone({})
-    return one.digest == other.digest or may_be_equal(comparable(one.yaml, ignored), comparable(other.yaml, ignored))
+    sides = (comparable(WorkflowText(copy.yaml), settings_left_alone({})) for copy in (one, other))
+    return one.digest == other.digest or may_be_equal(*sides)
 
 
-def _comparable_pair(text: str, document: Json, copy_yaml: str, limits: Limits) -> tuple[Json, Json]:
+def _comparable_pair(text: WorkflowText, document: Json, copy: WorkflowText) -> tuple[Json, Json]:
     ignored = settings_left_alone(document)
-    return comparable(as_shown(text, document, limits), ignored), comparable(copy_yaml, ignored)
+    return comparable(text.changed_to(as_shown(text)), ignored), comparable(copy, ignored)
 
 
 def changes_between(before: Copy, after: Copy) -> list[Change]:
@@ -261,13 +278,15 @@ def in_brief(found: Sequence[Change]) -> list[Change]:
     ]
 
 
-def as_shown(text: str, document: Json, limits: Limits) -> str:
+@cached(WeakKeyDictionary(), key=lambda text: text)
+def as_shown(text: WorkflowText) -> str:
     """Predict the YAML that `read_copy` would give once `text` is published. Raises Unsendable.
 
     Fields and values that we do not know are kept as written, since a newer Skyvern may know them.
     """
-    if definition := convert(text, RepairMode.NONE, limits=limits).definition:
-        converted = document | {"workflow_definition": definition}
+    document = document_of(text)
+    if not text.errors_except_form:
+        converted = document | {"workflow_definition": converted_definition(text.workflow, "")}
         _copy_unknown_fields(Workflow(Source(""), document), Workflow(Source(""), converted))
         document = converted
     try:
@@ -303,19 +322,20 @@ def settings_left_alone(workflow: Json) -> list[str]:
     return kept + ([] if CDP_HEADERS in workflow else [CDP_HEADERS])
 
 
-def comparable(text: str, ignored_settings: list[str]) -> Json:
+def comparable(text: WorkflowText, ignored_settings: list[str]) -> Json:
     """Parse a copy's YAML for comparison, without the ignored settings and the default prompts that Skyvern adds."""
-    workflow = read_or_empty(text)
+    workflow = text.workflow_or_empty
+    root = plain(workflow.root)
     for block in workflow.blocks:
         for name in _STOCK_FIELDS.get(block.type, ()):
             if block.text(name) == LOGIN_GOAL or _hash(block.text(name)) in _STOCK_HASHES:
-                del block.data[name]
-    return {name: value for name, value in plain(workflow.root).items() if name not in ignored_settings}
+                del reduce(getitem, block.path, root)[name]
+    return {name: value for name, value in root.items() if name not in ignored_settings}
 
 
-def _says_the_same(text: str, document: Json, limits: Limits) -> bool:
+def _says_the_same(one: WorkflowText, other: WorkflowText) -> bool:
     try:
-        return _canonical(document_of(text, limits)) == _canonical(document)
+        return _canonical(document_of(one)) == _canonical(document_of(other))
     except Unsendable:
         return False
 

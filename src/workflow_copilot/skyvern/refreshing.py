@@ -4,7 +4,7 @@ from workflow_copilot.json_input import Json
 from workflow_copilot.skyvern import documents
 from workflow_copilot.skyvern.documents import ENCRYPTED, is_masked
 from workflow_copilot.skyvern.placeholders import mask
-from workflow_copilot.workflow import Limits, Source, SourceError, read_workflow
+from workflow_copilot.workflow import Limits, Source, SourceError, WorkflowText, read_workflow
 from workflow_copilot.workflow.compare.lines import merge
 from workflow_copilot.workflow.compare.patch import apply_change
 from workflow_copilot.workflow.document.splice import SpliceError, dump
@@ -31,7 +31,7 @@ def refreshed(text: str, theirs: str, limits: Limits) -> str:
     """Edit `text` as little as possible to make it equivalent to Skyvern's text `theirs`. Raises NotRefreshed."""
     source = _read(text, limits)
     ignored = documents.settings_left_alone(source.root)
-    wanted = _restore_masked(documents.comparable(theirs, ignored), source.root)
+    wanted = _restore_masked(documents.comparable(WorkflowText(theirs, limits), ignored), source.root)
     as_written = {name: value for name, value in plain(source.root).items() if name not in ignored}
     try:
         result = apply_change(source, _as_shown(text, ignored, limits), wanted)
@@ -64,7 +64,7 @@ def _read(text: str, limits: Limits) -> Source:
 
 
 def _as_shown(text: str, ignored: list[str], limits: Limits) -> Json:
-    return documents.comparable(documents.as_shown(text, documents.document_of(text, limits), limits), ignored)
+    return documents.comparable(WorkflowText(documents.as_shown(WorkflowText(text, limits)), limits), ignored)
 
 
 def _restore_masked(workflow: Json, written: Json) -> Json:

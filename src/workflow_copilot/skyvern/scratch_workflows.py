@@ -19,7 +19,7 @@ from workflow_copilot.skyvern.documents import CDP_HEADERS, keeping_masked_heade
 from workflow_copilot.skyvern.partial_tests import Plan, Reach, restrict
 from workflow_copilot.text import clip, one_line
 from workflow_copilot.v1.activity_pb2 import Run, RunStatus
-from workflow_copilot.workflow import Limits
+from workflow_copilot.workflow import Limits, WorkflowText
 
 EMPTY_WORKFLOW = {"title": "Copilot test", "workflow_definition": {"parameters": [], "blocks": []}}
 """What is sent with an old idempotency key, only to learn the id of the workflow that the key created."""
@@ -58,7 +58,7 @@ class ScratchCopy:
 
 def for_test(text: str, limits: Limits, reach: Reach) -> ScratchCopy:
     """Build the scratch workflow that tests a draft. Raises Unsendable."""
-    document = to_document(text, limits)
+    document = to_document(WorkflowText(text, limits))
     plan = restrict(document, reach)
 
     differences = []

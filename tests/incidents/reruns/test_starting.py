@@ -3,8 +3,8 @@
 import asyncio
 import threading
 
+import aiohttp
 import grpc
-import httpx2
 import pytest
 
 from tests.support.access import new_key
@@ -114,15 +114,15 @@ async def test_a_refused_start_is_tried_again_by_the_next_call(opened):
 
 
 async def test_a_start_that_found_no_connection_is_tried_again(opened, monkeypatch):
-    invoices, send = await opened(), httpx2.AsyncClient.send
+    invoices, connect = await opened(), aiohttp.TCPConnector.connect
 
-    async def refuse_posts(client, request, **options):
+    async def refuse_posts(connector, request, **options):
         if request.method == "POST":
-            raise httpx2.ConnectError("refused")
-        return await send(client, request, **options)
+            raise aiohttp.ClientConnectorError(request.connection_key, ConnectionRefusedError())
+        return await connect(connector, request, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(httpx2.AsyncClient, "send", refuse_posts)
+        patch.setattr(aiohttp.TCPConnector, "connect", refuse_posts)
         assert states(await invoices.rerun()) == ["REFUSED"]
     assert states(await invoices.rerun()) == ["STARTED"]
 

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from workflow_copilot.cli.files import MAX_BYTES, FileError, create_file, has_workflow_name, read_file, write_file
 from workflow_copilot.v1.workflow_pb2 import SkyvernRevision
-from workflow_copilot.workflow import Limits, SourceError, load
+from workflow_copilot.workflow import Limits, Source, SourceError, load
 from workflow_copilot.workflow.wording import quote
 
 NAME = "skyvern.lock"
@@ -45,7 +45,7 @@ class Entry(BaseModel):
 def hash_of(text: str) -> str:
     """Hash a workflow's data, ignoring comments, layout, line ends and the order of keys."""
     try:
-        canonical = json.dumps(json.loads(json.dumps(load(text, limits=_LIMITS), default=str)), sort_keys=True)
+        canonical = json.dumps(json.loads(json.dumps(Source(text, _LIMITS).root, default=str)), sort_keys=True)
     except (SourceError, TypeError):
         canonical = text
     return hashlib.sha256(canonical.encode(errors="surrogatepass")).hexdigest()[:16]
@@ -62,6 +62,8 @@ class Lock:
         self._file = read_file(self.path) if self.path.exists() else None
         self.entries = _parse(self._file.name, self._file.text) if self._file else {}
         self._saved = dict(self.entries)
+        self._written: dict[str, tuple[Entry, str]] = {}
+        """Each entry with its text, since a push saves the lock after each file."""
 
     def record(self, name: str, revision: SkyvernRevision, file_hash: str) -> None:
         self.entries[name] = Entry(
@@ -79,12 +81,18 @@ class Lock:
         if self.entries == self._saved:
             return
         # With a blank line between entries, git merges changes to different workflows by itself.
-        text = _HEADER + "workflows:\n" + "".join(_entry_text(*item) for item in sorted(self.entries.items()))
+        text = _HEADER + "workflows:\n" + "".join(map(self._text_of, sorted(self.entries)))
         if self._file:
             self._file = write_file(self._file, text.replace("\n", "\r\n") if "\r\n" in self._file.text else text)
         else:
             self._file = create_file(self.path, text)
         self._saved = dict(self.entries)
+
+    def _text_of(self, name: str) -> str:
+        entry = self.entries[name]
+        if name not in self._written or self._written[name][0] is not entry:
+            self._written[name] = entry, _entry_text(name, entry)
+        return self._written[name][1]
 
 
 def _nearest_lock(file: Path) -> tuple[Path, str] | None:

@@ -29,7 +29,7 @@ from workflow_copilot.skyvern.refreshing import NotRefreshed, for_file, merged, 
 from workflow_copilot.text import plural
 from workflow_copilot.v1 import workflow_pb2 as pb
 from workflow_copilot.v1.account_pb2 import SkyvernWorkflow
-from workflow_copilot.workflow import check
+from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.checks.read import read_or_empty
 
 _MAX_STEM_BYTES = 80
@@ -98,10 +98,13 @@ class Puller:
     def _create(self, item: Item, copy: SkyvernWorkflow) -> WorkflowFile:
         name = item.name or self._names.new(copy.title, copy.revision.skyvern_workflow_id)
         path = self._lock.folder / name
-        text = self._for_file(copy.yaml, "", item)
-        file = create_file(path, _as_json(text) if path.suffix.lower() == ".json" else text)
+        text = WorkflowText(copy.yaml, self._limits)
+        text = text if self._options.with_secrets else text.masked
+        file = create_file(path, _as_json(text.text) if path.suffix.lower() == ".json" else text.text)
         self._lock.record(name, copy.revision, hash_of(file.text))
-        self._report(name, file, "restored, since Skyvern still has it" if item.entry else "new")
+        self._report(
+            name, file, text.changed_to(file.text), "restored, since Skyvern still has it" if item.entry else "new"
+        )
         return file
 
     def _update(self, item: Item, file: WorkflowFile, copy: SkyvernWorkflow) -> WorkflowFile | None:
@@ -205,13 +208,13 @@ class Puller:
         text = text if self._options.with_secrets else mask(text, file.text)
         if text != file.text:
             file = write_file(file, text)
-            self._report(item.name, file, what)
+            self._report(item.name, file, WorkflowText(file.text, self._limits), what)
         return file
 
-    def _report(self, name: str, file: WorkflowFile, what: str) -> None:
+    def _report(self, name: str, file: WorkflowFile, text: WorkflowText, what: str) -> None:
         self._written.add(name)
         self._session.report(f"{name}: {what}")
-        for found in check(file.text, limits=self._limits).diagnostics:
+        for found in text.diagnostics if text.secrets.found else ():
             if found.rule == "literal-secret":
                 stderr(f"{file.name}:{found.line}:{found.column}: warning: {found.message}. It would go into git")
 

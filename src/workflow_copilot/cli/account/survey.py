@@ -21,6 +21,7 @@ from workflow_copilot.skyvern.documents import ENCRYPTED
 from workflow_copilot.skyvern.placeholders import fill
 from workflow_copilot.text import one_line
 from workflow_copilot.v1 import account_pb2 as pb
+from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.checks.read import read_or_empty
 from workflow_copilot.workflow.compare.changes import are_similar
 from workflow_copilot.workflow.secrets.masking import MaskError
@@ -98,9 +99,10 @@ class Item:
             text = fill(self.file.text, copy.yaml)
         except MaskError:
             return False
-        if locks.hash_of(text) == locks.hash_of(copy.yaml):
+        if (self.file_hash if text == self.file.text else locks.hash_of(text)) == locks.hash_of(copy.yaml):
             return True
-        return documents.compare(text, copy.yaml, None, limits_from_environment()).same
+        limits = limits_from_environment()
+        return documents.is_equivalent(WorkflowText(text, limits), WorkflowText(copy.yaml, limits))
 
     def __str__(self) -> str:
         if self.name or not self.copy:
@@ -200,6 +202,8 @@ def _pair_up(items: list[Item], lock: Lock) -> list[Item]:
     files = [item for item in items if item.file and not item.entry]
     orphans = [item for item in items if item.copy and not item.file and not item.problem]
     paired: set[Item] = set()
+    if not orphans:
+        return items
 
     def pair(of_file: _Key, of_orphan: _Key, fits: Callable[[Item, Item], bool]) -> None:
         waiting: dict[Hashable, list[Item]] = defaultdict(list)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 ALIAS = "*"
 COLLECTION = "c"
+_COLLECTIONS = (dict, list)
 
 
 class Span(NamedTuple):
@@ -119,7 +120,7 @@ def editable_copy(value: Any, aliased: bool = False) -> Any:
 def plain(value: Any) -> Any:
     """Deep-copy data into ordinary dicts and lists, which have no positions."""
     if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
+        return {key: plain(item) if isinstance(item, _COLLECTIONS) else item for key, item in value.items()}
     if isinstance(value, list):
         return [plain(item) for item in value]
     return value

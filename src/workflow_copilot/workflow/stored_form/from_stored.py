@@ -14,6 +14,7 @@ UNTITLED = "Untitled workflow"
 
 # Skyvern adds these fields when it stores a block or a parameter.
 _RECORD_FIELDS = frozenset(["workflow_id", "created_at", "modified_at", "deleted_at", "output_parameter", "id"])
+_SCALARS = (str, type(None), bool, int, float)
 
 
 class ExportError(ValueError):
@@ -163,12 +164,17 @@ def _check_data(definition: Any) -> None:
     """Raise ExportError unless the definition is a JSON object that is not nested too deeply."""
     if not isinstance(definition, dict):
         raise ExportError("the definition must be an object")
-    todo: list[tuple[Any, int]] = [(definition, 1)]
-    while todo:
-        value, depth = todo.pop()
-        if depth > DEPTH_CEILING:
-            raise ExportError(f"the definition is nested deeper than {DEPTH_CEILING} levels")
-        if isinstance(value, (dict, list)):
-            todo += [(item, depth + 1) for item in ([*value, *value.values()] if isinstance(value, dict) else value)]
-        elif not isinstance(value, (str, int, float, type(None))):
-            raise ExportError(f"the definition holds a {type(value).__name__}, which is not JSON data")
+    level: list[Any] = [definition]
+    for _ in range(DEPTH_CEILING):
+        values, level = level, []
+        for value in values:
+            if type(value) in _SCALARS:
+                continue
+            if isinstance(value, (dict, list)):
+                level += value
+                level += value.values() if isinstance(value, dict) else ()
+            elif not isinstance(value, _SCALARS):
+                raise ExportError(f"the definition holds a {type(value).__name__}, which is not JSON data")
+        if not level:
+            return
+    raise ExportError(f"the definition is nested deeper than {DEPTH_CEILING} levels")

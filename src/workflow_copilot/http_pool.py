@@ -1,0 +1,110 @@
+"""Makes HTTP requests over connections that a replica's calls share, so that few of them need a handshake.
+
+It uses aiohttp, which takes a fifth of the CPU for a request that httpx does. A sync makes several for each run.
+Both are slow to import, so they are imported only by a process that makes a request.
+"""
+
+import contextlib
+import functools
+import ipaddress
+import ssl
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import urlsplit
+
+if TYPE_CHECKING:
+    from aiohttp import ClientHandlerType, ClientRequest, ClientResponse, ClientSession
+
+IDLE_SECONDS = 1
+"""How long an unused connection is kept. Servers keep theirs for longer, so a write never meets one as it closes."""
+MAX_HEADER_BYTES = 64 << 10
+
+
+class Answer(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    content: bytes
+
+
+class NoAnswer(Exception):
+    """A request failed on its way. `was_sent` is False if it surely never left."""
+
+    def __init__(self, cause: Exception, *, was_sent: bool) -> None:
+        super().__init__(type(cause).__name__)
+        self.was_sent = was_sent
+
+
+class HttpPool:
+    """Connections to any number of servers. It keeps no cookie, follows no redirect and repeats no request."""
+
+    def __init__(self) -> None:
+        self._session: ClientSession | None = None
+        self._proxy_for = functools.lru_cache(256)(_proxy_for)
+
+    async def request(
+        self, method: str, base_url: str, path: str, headers: Mapping[str, str], body: bytes | None, max_bytes: int
+    ) -> Answer:
+        """Make a request, with no deadline, and stop reading soon after `max_bytes`. Raises NoAnswer."""
+        import aiohttp
+
+        self._session = self._session or _new_session()
+        proxy, tls = self._proxy_for(base_url), _tls_context() if base_url[:6].lower() == "https:" else True
+        content = bytearray()
+        try:
+            async with self._session.request(
+                method, base_url + path, headers=headers, data=body, allow_redirects=False, proxy=proxy, ssl=tls
+            ) as response:
+                while len(content) <= max_bytes and (chunk := await response.content.readany()):
+                    content += chunk
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
+            raise NoAnswer(error, was_sent=True) from None
+        return Answer(response.status, response.headers, bytes(content))
+
+    async def aclose(self) -> None:
+        if session := self._session:
+            self._session = None
+            await session.close()
+
+
+def _new_session() -> "ClientSession":
+    import aiohttp
+
+    async def send_once(request: "ClientRequest", send: "ClientHandlerType") -> "ClientResponse":
+        try:
+            return await send(request)
+        except aiohttp.ClientError as error:  # If aiohttp saw this, it would send a PUT again.
+            raise NoAnswer(error, was_sent=not isinstance(error, aiohttp.ClientConnectorError)) from None
+
+    return aiohttp.ClientSession(
+        # With a limit on connections, one organization could wait behind another's.
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=IDLE_SECONDS, use_dns_cache=False),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        timeout=aiohttp.ClientTimeout(),
+        skip_auto_headers=["content-type"],
+        max_line_size=MAX_HEADER_BYTES,
+        max_field_size=MAX_HEADER_BYTES,
+        middlewares=[send_once],
+    )
+
+
+@functools.cache
+def _tls_context() -> ssl.SSLContext:
+    """Load the certificates that the model's client trusts too: the system's own, or those of SSL_CERT_FILE."""
+    import httpx2
+
+    return httpx2.create_ssl_context()
+
+
+def _proxy_for(url: str) -> str | None:
+    """Find the proxy that the environment names for a server. aiohttp would do that in a thread, for each request."""
+    from urllib import request
+
+    proxies, parts = request.getproxies(), urlsplit(url)
+    proxy, host = proxies.get(parts.scheme) or proxies.get("all"), parts.hostname or ""
+    if not proxy or request.proxy_bypass(parts.netloc.rpartition("@")[2]):
+        return None
+    for exempt in map(str.strip, proxies.get("no", "").split(",")):  # urllib knows no networks, such as 10.0.0.0/8.
+        with contextlib.suppress(ValueError):
+            if exempt == "*" or ipaddress.ip_address(host) in ipaddress.ip_network(exempt, strict=False):
+                return None
+    return proxy if "://" in proxy else f"http://{proxy}"
