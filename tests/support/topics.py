@@ -113,6 +113,12 @@ CLAIMS = [
         loop("each", "row.note | default([], true)", say("a", "a"), complete_if_empty=True),
         say("b", "{{ each_output }}"),
     ),
+    claim(
+        "a null that was extracted is one item",
+        ["0"],
+        code("read", "return {'extracted_information': {'rows': None}}"),
+        loop("each", "read_output.extracted_information.rows", say("a", "{{ current_index }}")),
+    ),
     claim("a value that is no list is one item", ["12.5"], loop("each", "row.price", say("a", "{{ current_value }}"))),
     claim(
         "a retry is bounded",
