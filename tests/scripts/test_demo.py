@@ -1,6 +1,7 @@
 """`make demo`, with and without a key. `mock-model` plays Claude for it."""
 
 import contextlib
+import re
 import sys
 
 import pytest
@@ -30,8 +31,18 @@ async def test_without_a_key_the_demo_is_a_repair_and_a_replay(monkeypatch):
     assert "Replay past runs: breaks 2, at each_order; fixes 1 failed run" in result.err
     assert "is accepted.\n  FIXED wr_" in result.err
     assert "Replay: fixes 1 failed run; 2 good runs unchanged; " in result.err
-    caught = 'locator("#search-button") finds nothing'
-    assert (why_unavailable() or caught) in result.out
+    caught = [why] if (why := why_unavailable()) else lines_in_the_readme("text")
+    assert [line for line in caught if line not in result.out] == []
+
+
+def lines_in_the_readme(language):
+    return re.search(rf"(?ms)^```{language}\n(.+?)^```", (ROOT / "README.md").read_text())[1].splitlines()
+
+
+def test_the_readme_shows_the_change_that_the_demo_tests():
+    files = {"-": "invoice.yaml", "+": "invoice-as-code.yaml"}
+    lines = {sign: (ROOT / "examples/pages" / name).read_text().splitlines() for sign, name in files.items()}
+    assert [line for line in lines_in_the_readme("diff") if line[1:] not in lines[line[0]]] == []
 
 
 async def test_without_chromium_the_demo_says_what_it_leaves_out():
