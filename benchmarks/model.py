@@ -49,6 +49,10 @@ def edit_message(label: str) -> str:
     return f"Do not stop when that block fails. (edit {label})"
 
 
+def rename_message(label: str, new_label: str) -> str:
+    return f"Give that block a better name. (rename {label} {new_label})"
+
+
 def _edit(label: str, tools: list[dict]) -> Step:
     """Return the step that sets the field, with the service's tool or with the LangGraph agent's."""
     edit = {"label": label, "field": EDITED_FIELD, "value": True}
@@ -68,6 +72,9 @@ async def serve(first_request: Path) -> None:
             return Step(text=EDITED_REPLY)
         if labels := re.findall(r"\(edit (\S+)\)", last["text"]):
             return _edit(labels[-1], request["tools"])
+        if renames := re.findall(r"\(rename (\S+) (\S+)\)", last["text"]):
+            edit = {"op": "rename_block", "label": renames[-1][0], "new_label": renames[-1][1]}
+            return Step(tools=[ToolUse(name="edit_workflow", input={"edits": [edit]})])
         return _step(*re.findall(r"\(pace (\S+) (\S+) (\S+)\)", last["text"])[-1])
 
     async with ScriptedModel(answer, record=False) as model:

@@ -193,6 +193,7 @@ class DraftChecker:
         self._early_check = early_check
         self._checked: draft_jobs.Checked | None = None
         self._old_diagnostics: Sequence[Diagnostic] | None = None
+        self._rebased: tuple[tuple[str, str, str], RebasedCases] | None = None
         self._replayed: tuple[tuple[str, RebasedCases], ReplayReport] | None = None
 
     def _for_worker(self, text: str) -> WorkflowText:
@@ -242,7 +243,10 @@ class DraftChecker:
 
     async def cases_with(self, added_yaml: str) -> RebasedCases:
         """Return the saved cases, updated for the draft's renames, plus those in `added_yaml`. Raises CaseError."""
-        return await self.saved_cases.rebase(self._draft.base.yaml, self._draft.text, added_yaml)
+        texts = self._draft.base.yaml, self._draft.text, added_yaml
+        if self._rebased is None or self._rebased[0] != texts or await self.saved_cases.is_outdated(self._rebased[1]):
+            self._rebased = texts, await self.saved_cases.rebase(*texts)
+        return self._rebased[1]
 
     async def replay(self, cases: RebasedCases, incident_id: str, on_begin: Callable[[], None]) -> ReplayReport:
         """Replay the workflow's stored runs on the draft, and run `cases`. The latest report is cached."""

@@ -212,3 +212,30 @@ async def test_chat_runs_the_cases_beside_the_file_and_writes_what_is_accepted(s
     assert done.code == 0 and "+  - name: down" in done.out and "+      never_ran: [ship]" in done.out
     written = cases.read_bytes().decode("utf-16")
     assert "ship, ship]  # once for each\r\n" in written and load(written)["cases"][-1] == new
+
+
+async def test_a_turn_rebases_the_cases_once_and_runs_them_only_on_its_draft(service, model, orders, monkeypatch):
+    jobs, run_capped = [], Workers.run_capped
+
+    async def recorded(workers, job, *args, **kwargs):
+        jobs.append(job.__name__)
+        return await run_capped(workers, job, *args, **kwargs)
+
+    monkeypatch.setattr(Workers, "run_capped", recorded)
+    proposal = await proposal_of(service, model, RENAME, DONE, workflow_id=orders)
+    assert (proposal.replay.summary, proposal.cases_change.yaml) == ("2 cases still passing", RENAMED)
+    assert (jobs.count("_rebase"), jobs.count("_read_suite")) == (1, 1)
+
+
+async def test_cases_that_are_saved_during_a_turn_are_in_its_proposal(service, model, orders, monkeypatch):
+    run = Workers.run
+
+    async def run_and_save(workers, job, *args):
+        if job.__name__ == "_rebase":
+            monkeypatch.setattr(Workers, "run", run)
+            await save(service, orders, CASES + "# Edited meanwhile.\n", base_revision=1)
+        return await run(workers, job, *args)
+
+    monkeypatch.setattr(Workers, "run", run_and_save)
+    change = (await proposal_of(service, model, RENAME, DONE, workflow_id=orders)).cases_change
+    assert (change.base_revision, change.yaml) == (2, RENAMED + "# Edited meanwhile.\n")

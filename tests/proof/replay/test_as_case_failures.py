@@ -5,7 +5,7 @@ import pytest
 from tests.support.replay import API, extract, extracted, get, post, requested, workflow
 from tests.support.runs import ran, run_of
 from workflow_copilot.proof.cases.results import CaseResult, SuiteResult
-from workflow_copilot.proof.cases.saved import compare_results
+from workflow_copilot.proof.cases.saved import Passed, compare_results
 from workflow_copilot.proof.cases.suite import Item, Suite, run_one
 from workflow_copilot.proof.replay.as_case import as_case
 from workflow_copilot.proof.report import make_report, refusals
@@ -46,7 +46,7 @@ def tried(run, blocks, on, **definition):
 
 def report_of(result):
     failing = SuiteResult([CaseResult("it", 1, Verdict.FAILED)])
-    return make_report([], 0, compare_results(failing, SuiteResult([result])), stopped_early=False)
+    return make_report([], 0, compare_results(Passed.of(failing), SuiteResult([result])), stopped_early=False)
 
 
 def is_refused(result):

@@ -89,3 +89,17 @@ def test_ordinary_values_are_not_masked():
     }
     text = workflow(block("post", "http_request", body=body), parameters=[parameter("use_token", True, "boolean")])
     assert Secrets(text).found == []
+
+
+@pytest.mark.parametrize("list_name", ["blocks", "cases"])
+def test_an_exported_cookie_is_found_where_no_word_hints_at_a_secret(list_name):
+    text = f"{list_name}:\n  - body: [{{domain: shop.example, httpOnly: true, name: sid, value: hunter22}}]\n"
+    assert [secret.value for secret in Secrets(Source(text)).found] == ["hunter22"]
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(placed_secrets())
+def test_skipping_the_cases_that_show_no_sign_of_a_secret_loses_none(case):
+    text = case[1].replace("blocks:", "cases:", 1)
+    assume(WorkflowText(text).parses)
+    assert Secrets(Source(text)).masked == Secrets(text).masked

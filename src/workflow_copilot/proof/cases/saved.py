@@ -8,11 +8,12 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from cachetools import TTLCache
+from cachetools import LRUCache, TTLCache
 
 from workflow_copilot.errors import invalid
 from workflow_copilot.proof.cases import page_files, results
 from workflow_copilot.proof.cases.page_files import PagesError
+from workflow_copilot.proof.cases.parsed import parsed
 from workflow_copilot.proof.cases.results import Mismatch, SuiteResult
 from workflow_copilot.proof.cases.suite import Suite, run_cases
 from workflow_copilot.proof.report import PASSED, bounded_cases, is_broken_case
@@ -49,7 +50,27 @@ MAX_BYTES = 512 << 10
 """The largest cases text. A proposal holds it beside two texts of the workflow, and must fit a client's 4 MiB."""
 
 _results_on_pages: TTLCache[str, SuiteResult] = TTLCache(32, KEEP_SECONDS)
-"""Chromium is slow, and each replay of a draft runs the cases on the same base text again."""
+"""Chromium is slow, and a proposal may need the results on one text several times."""
+
+
+@dataclass(frozen=True)
+class Passed:
+    """What passed on a text, which is all that a comparison needs to know of it."""
+
+    whole: bool = True
+    cases: bytes = b""
+    """For each case, in order, 1 if it passed and else 0."""
+    rules: bytes = b""
+    """For each rule, in order, 1 if it had no mistake and else 0."""
+
+    @classmethod
+    def of(cls, result: SuiteResult) -> "Passed":
+        cases = bytes(case.verdict is Verdict.PASSED for case in result.cases)
+        return cls(result.passed, cases, bytes(not rule.mistake for rule in result.rules))
+
+
+_passed: LRUCache[str, Passed] = LRUCache(4 << 20, getsizeof=lambda passed: 500 + len(passed.cases))
+"""What passed lately, by `_key`. It holds no user's text. A change is mostly made to a text whose cases have run."""
 
 
 @dataclass(frozen=True)
@@ -171,12 +192,22 @@ class WorkflowCases:
         change.base_revision = saved.revision
         return RebasedCases(base_text, before, change)
 
+    async def is_outdated(self, rebased: RebasedCases) -> bool:
+        """Tell whether the saved cases were written since `rebase` returned these."""
+        read = self.resources.database.read_committed
+        return await read(workflows.cases_revision, self.organization, self.workflow_id) != rebased.change.base_revision
+
     async def judge(self, text: str, rebased: RebasedCases) -> list[CaseResult]:
         """Run the cases on `text`, and on the text before the edit to compare. Returns the results, the worst first."""
         after = await self.run(text, rebased.change.yaml, rebased.pages)
         is_same = (text, rebased.change.yaml) == (rebased.base_text, rebased.before)
-        before = after if is_same else await self.run(rebased.base_text, rebased.before, rebased.pages)
-        return compare_results(before, after)
+        return compare_results(Passed.of(after) if is_same else await self._passed_before(rebased), after)
+
+    async def _passed_before(self, rebased: RebasedCases) -> Passed:
+        if not rebased.before:
+            return Passed()
+        suite = rebased.base_text, rebased.before, rebased.pages
+        return _passed.get(await self._key(*suite)) or Passed.of(await self.run(*suite))
 
     async def run(self, text: str, cases_yaml: str, pages: Mapping[str, bytes] | None = None) -> SuiteResult:
         async def read_pages(name: str) -> bytes:
@@ -188,23 +219,28 @@ class WorkflowCases:
             return SuiteResult()
         settings = self.resources.settings
         job = Suite(self._text(text), self._text(cases_yaml), settings.simulate_code, is_confidential=True)
-        key = await self._key_with_pages(text, cases_yaml, pages or {})
+        key = await self._key(text, cases_yaml, pages or {})
         if result := _results_on_pages.get(key):
             return result
         seconds, page_seconds = settings.replay_seconds, settings.page_replay_seconds
         result = await run_cases(self.resources.workers, job, read_pages, seconds=seconds, page_seconds=page_seconds)
         is_final = not any(case.stopped or case.needs_chromium or case.mistake for case in result.cases)
-        if key and is_final and not result.cases_error:
-            _results_on_pages[key] = result
+        if is_final and not result.cases_error:
+            if pages_named_in(cases_yaml):
+                _results_on_pages[key] = result
+            # A case may be undecided because a template or some code ran out of time, and then pass at the next try.
+            if all(case.verdict is not Verdict.UNDECIDED or case.needs_browser for case in result.cases):
+                _passed[key] = Passed.of(result)
         return result
 
-    async def _key_with_pages(self, text: str, cases_yaml: str, pages: Mapping[str, bytes]) -> str:
-        """Hash all that the results of cases with pages depend on, or return "" if no case has pages."""
-        if not pages_named_in(cases_yaml):
-            return ""
-        stored = await self.resources.database.read(case_pages.list_files, self.organization, self.workflow_id)
-        given = [(name, case_pages.digest_of(content)) for name, content in pages.items()]
-        parts = self.organization, self.workflow_id, text, cases_yaml, stored, given
+    async def _key(self, text: str, cases_yaml: str, pages: Mapping[str, bytes]) -> str:
+        """Hash all that the results of cases depend on."""
+        settings, read = self.resources.settings, self.resources.database.read
+        parts: list[object] = [self.organization, self.workflow_id, text, cases_yaml]
+        parts += [settings.simulate_code, repr(settings.limits)]
+        if pages_named_in(cases_yaml):
+            parts.append(await read(case_pages.list_files, self.organization, self.workflow_id))
+            parts.append([(name, case_pages.digest_of(content)) for name, content in pages.items()])
         return case_pages.digest_of(json.dumps(parts).encode())
 
     async def _latest_text(self) -> str:
@@ -218,7 +254,8 @@ def with_renames(yaml: str, old: WorkflowText, new: WorkflowText) -> str:
     """Rename labels and parameter keys in a cases text, as they were renamed from the workflow `old` to `new`."""
     if not yaml or old.text == new.text:
         return yaml
-    return follow_renames(yaml, old.workflow_or_empty, new.workflow_or_empty, new.limits)
+    versions = old.workflow_or_empty, new.workflow_or_empty
+    return follow_renames(yaml, *versions, new.limits, lambda: parsed(new.changed_to(yaml)))
 
 
 def redacted_cases(rebased: RebasedCases) -> RebasedCases:
@@ -256,37 +293,37 @@ def _rebase(
     return before, CasesChange(yaml=after, unified_diff=diff, added_yaml=added_yaml)
 
 
-def compare_results(before: SuiteResult, after: SuiteResult) -> list[CaseResult]:
+def compare_results(before: Passed, after: SuiteResult) -> list[CaseResult]:
     """Convert case results to API messages, the worst first, noting which cases passed before the change.
 
-    The cases of `after` must begin with those of `before`, in the same order.
+    The cases and rules of `after` must begin with those of `before`, in the same order.
     """
     if mistake := after.cases_error:
         reason = f"The cases cannot be read. Line {mistake.line}: {mistake.message}"
         verdict = CaseVerdict.CASE_VERDICT_INVALID
-        return [CaseResult(verdict=verdict, line=mistake.line, reasons=[reason], passed_before=before.passed)]
+        return [CaseResult(verdict=verdict, line=mistake.line, reasons=[reason], passed_before=before.whole)]
     found = [_result(case) for case in after.cases]
-    for result, earlier in zip(found, before.cases, strict=False):
-        result.passed_before = earlier.verdict is Verdict.PASSED
+    for result, passed in zip(found, before.cases, strict=False):
+        result.passed_before = bool(passed)
     for result in found[len(before.cases) :]:
         result.added = True
-    found += [_invalid_rule(rule, before) for rule in after.invalid_rules]
+    found += [_invalid_rule(rule, index, before) for index, rule in enumerate(after.rules) if rule.mistake]
     return sorted(
         found, key=lambda one: (not is_broken_case(one), one.verdict == PASSED, one.needs_browser, one.passed_before)
     )
 
 
-def _invalid_rule(rule: results.ListedRule, before: SuiteResult) -> CaseResult:
+def _invalid_rule(rule: results.ListedRule, index: int, before: Passed) -> CaseResult:
     """Report a rule with a mistake like a case that does not pass, so that no change switches it off in silence."""
     assert rule.mistake
-    earlier = next((one for one in before.rules if one.name == rule.name), None)
+    is_added = index >= len(before.rules)
     return CaseResult(
         name=one_line(rule.name, NAME_CHARS),
         verdict=CaseVerdict.CASE_VERDICT_INVALID,
         line=rule.line,
         reasons=[f"Line {rule.mistake.line}: {rule.mistake.message}"],
-        passed_before=earlier is not None and not earlier.mistake,
-        added=earlier is None,
+        passed_before=not is_added and bool(before.rules[index]),
+        added=is_added,
         is_rule=True,
     )
 

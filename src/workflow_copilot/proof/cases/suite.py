@@ -12,6 +12,7 @@ from cachetools import TTLCache, cached
 
 from workflow_copilot.proof.batches import run_in_batches
 from workflow_copilot.proof.cases.page_files import PagesError, ReadPages
+from workflow_copilot.proof.cases.parsed import parsed, secrets_in
 from workflow_copilot.proof.cases.results import (
     CaseResult,
     ListedRule,
@@ -29,6 +30,7 @@ from workflow_copilot.workflow import SourceError, WorkflowText
 from workflow_copilot.workflow.model.analysis import Analysis
 from workflow_copilot.workflow.model.last_page import is_keeper
 from workflow_copilot.workflow.model.parts import Block
+from workflow_copilot.workflow.secrets.redact import Redactor
 from workflow_copilot.workflow.simulation.cases.judging import (
     Difference,
     JudgedCase,
@@ -42,7 +44,6 @@ from workflow_copilot.workflow.simulation.cases.nodes import CaseError, Node
 from workflow_copilot.workflow.simulation.cases.reading import advice_on_words, list_cases, pages_of, read_listed
 from workflow_copilot.workflow.simulation.cases.rules import list_rules, may_have_rules, read_rule
 from workflow_copilot.workflow.simulation.steps import Rendered, Simulation, Step
-from workflow_copilot.workflow.text import redactor_for
 
 CASE_SECONDS = 10
 PAGE_CASE_SECONDS = 60
@@ -175,8 +176,8 @@ def _read_suite(suite: Suite) -> SuiteResult:
 
 def _listed_rules(suite: Suite, workflow: Analysis | None, redact: Redact) -> Iterator[ListedRule]:
     """Raises CaseError."""
-    text = suite.cases.text
-    for name, node in list_rules(text, suite.cases.limits).items() if may_have_rules(text) else ():
+    cases = suite.cases
+    for name, node in list_rules(parsed(cases), cases.limits).items() if may_have_rules(cases.text) else ():
         try:
             read_rule(node, workflow)
             yield ListedRule(redact(name), node.line)
@@ -251,7 +252,9 @@ def _explain_from_masked_run(suite: Suite, item: Item, result: CaseResult, redac
 
     A template can transform a secret, say by reversing it, so that redaction would not find it.
     """
-    masked = replace(suite, workflow=suite.workflow.masked, cases=suite.cases.masked)
+    masked = replace(
+        suite, workflow=suite.workflow.masked, cases=suite.cases.changed_to(secrets_in(suite.cases).masked)
+    )
     if masked == suite or result.mistake:
         return result
     with contextlib.suppress(SourceError, CaseError):
@@ -263,7 +266,7 @@ def _explain_from_masked_run(suite: Suite, item: Item, result: CaseResult, redac
 
 @cached(TTLCache(4, KEEP_SECONDS))
 def _listed(cases: WorkflowText) -> list[tuple[str, Node]]:
-    return list(list_cases(cases.text, cases.limits).items())
+    return list(list_cases(parsed(cases), cases.limits).items())
 
 
 @cached(TTLCache(4, KEEP_SECONDS))
@@ -273,8 +276,8 @@ def _redactor_of(suite: Suite) -> Redact:
     Secrets in the cases stay unless the suite is confidential: they are mostly made up, and their author needs to see
     how they differ.
     """
-    texts = [suite.workflow, suite.cases] if suite.is_confidential else [suite.workflow]
-    return partial(redactor_for(texts).redact, mark="***")
+    of_cases = secrets_in(suite.cases).redactor.values if suite.is_confidential else ()
+    return partial(Redactor([*suite.workflow.secrets.redactor.values, *of_cases]).redact, mark="***")
 
 
 def _mistake(error: CaseError, redact: Redact) -> Mistake:

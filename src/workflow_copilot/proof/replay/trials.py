@@ -166,5 +166,7 @@ def changed_page_code(base: WorkflowText, text: WorkflowText) -> set[str]:
     old, new = base.workflow_or_empty, text.workflow_or_empty
     blocks = list(filter(is_page_code, new.blocks))
     renamed = OldNames(old, new).variables if blocks else ()
-    known = {normal_form(block.text("code")) for block in old.blocks if block.type == "code"}
+    old_code = {block.text("code") for block in old.of_type("code")}
+    blocks = [block for block in blocks if renamed or block.text("code") not in old_code]
+    known = set(map(normal_form, old_code)) if blocks else set()
     return {block.label for block in blocks if normal_form(block.text("code"), renamed) not in known}

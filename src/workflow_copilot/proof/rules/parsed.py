@@ -2,6 +2,7 @@
 
 from cachetools import TTLCache, cached
 
+from workflow_copilot.proof.cases.parsed import parsed
 from workflow_copilot.workers.cache import KEEP_SECONDS
 from workflow_copilot.workflow.compare.changes import Renames, compare
 from workflow_copilot.workflow.simulation.cases.rules import Rule, may_have_rules, readable_rules
@@ -10,7 +11,7 @@ from workflow_copilot.workflow.text import WorkflowText
 
 @cached(TTLCache(16, KEEP_SECONDS))
 def rules_in(cases: WorkflowText) -> tuple[Rule, ...]:
-    return tuple(readable_rules(cases.text, cases.limits)) if may_have_rules(cases.text) else ()
+    return tuple(readable_rules(parsed(cases), cases.limits)) if may_have_rules(cases.text) else ()
 
 
 @cached(TTLCache(16, KEEP_SECONDS))

@@ -5,6 +5,7 @@ A destination is a string. A host is written as `hosts.py` gives it, and an emai
 
 import re
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from ..format.schema import Role, fields_with
@@ -30,19 +31,25 @@ class Destinations:
         self._workflow = workflow
         self._behind: dict[str, set[str]] = {}
         self.parts: list[Part] = [*workflow.blocks, *([workflow.settings] if workflow.settings else [])]
+        self._in_address, self._in_goal = cache(_in_address), cache(_in_goal)
+
+    def in_version(self, workflow: Workflow) -> "Destinations":
+        """Return the destinations of another version. The two share most addresses and goals, and read each once."""
+        other = Destinations(workflow)
+        other._in_address, other._in_goal = self._in_address, self._in_goal
+        return other
 
     def of(self, part: Part) -> set[str]:
         found: set[str] = set()
         for field in _ADDRESSES.intersection(part.data):
             for address in self._addresses(part, field):
-                unknowns = Unknowns()
-                found |= hosts_in_address(unknowns.mask(address), unknowns)
+                found |= self._in_address(address)
         for field in _EMAILS.intersection(part.data):
             for emails in self._addresses(part, field):
                 found.update(MAILTO + email.strip().lower() for email in re.split("[,;]", emails) if email.strip())
         if isinstance(part, Block) and part.type in BROWSER_TYPES:
             for goal in self._goals(part):
-                found |= hosts_mentioned(goal) | {MAILTO + address for address in recipients_in_words(goal)}
+                found |= self._in_goal(goal)
             for field in _CODE.intersection(part.data):
                 found |= hosts_in_code(self._with_defaults(part.text(field)), self._default_of)
         for host in [host for host in found if "{" in host]:
@@ -98,9 +105,18 @@ class Destinations:
         return self._behind[name]
 
 
-def may_supply_hosts(block: Block) -> bool:
-    """Tell whether a block is a loop or has code or a prompt, and so may produce URLs that other blocks go to."""
-    return bool(block.body or block.text("code") or block.text("prompt"))
+def supplies_other_hosts(then: Block, now: Block) -> bool:
+    """Tell whether a block's code or prompt has changed, so that it may produce other URLs for blocks to go to."""
+    return any(then.text(field) != now.text(field) for field in ("code", "prompt"))
+
+
+def _in_address(address: str) -> set[str]:
+    unknowns = Unknowns()
+    return hosts_in_address(unknowns.mask(address), unknowns)
+
+
+def _in_goal(goal: str) -> set[str]:
+    return hosts_mentioned(goal) | {MAILTO + address for address in recipients_in_words(goal)}
 
 
 def hosts_mentioned(text: str) -> set[str]:

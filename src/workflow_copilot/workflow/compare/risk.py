@@ -28,7 +28,7 @@ from ..model.references import listed_keys, names_used, template_at, template_pl
 from ..secrets.names import names_a_secret
 from ..wording import escaped, quote
 from .changes import ChangeKind, Subject, changes_between
-from .destinations import MAILTO, Destinations, addresses_in_words, hosts_mentioned, may_supply_hosts, strings_in
+from .destinations import MAILTO, Destinations, addresses_in_words, hosts_mentioned, strings_in, supplies_other_hosts
 from .hosts import Unknowns, hosts_in_words, is_unencrypted
 
 
@@ -116,7 +116,8 @@ def risks_between(old: Analysis, new: Analysis, old_text: str, trusted: Collecti
     """
     if _is_clearly_safe(old, new):
         return []
-    before, after = _Flows(old), _Flows(new)
+    before = _Flows(old, Destinations(old))
+    after = _Flows(new, before.destinations.in_version(new))
     if not after.held.any:
         return []
     renamed = _renamer(old, new)
@@ -186,7 +187,7 @@ def _is_clearly_safe(old: Analysis, new: Analysis) -> bool:
         if change.subject is not Subject.BLOCK or change.kind is not ChangeKind.CHANGED:
             return False
         then, now = old.by_label.get(change.name), new.by_label.get(change.name)
-        if not (then and now) or may_supply_hosts(then) or may_supply_hosts(now) or after.of(now) - before.of(then):
+        if not (then and now) or supplies_other_hosts(then, now) or after.of(now) - before.of(then):
             return False
         # The block may stay on another page than before, or have another secret to send to where it did.
         is_rerouted = any(then.data.get(field) != now.data.get(field) for field in _ROUTING_FIELDS)
@@ -273,9 +274,9 @@ class _HeldSecrets:
 class _Flows:
     """Works out where the secrets of one workflow go."""
 
-    def __init__(self, workflow: Analysis) -> None:
+    def __init__(self, workflow: Analysis, destinations: Destinations) -> None:
         self._workflow = workflow
-        self._destinations = Destinations(workflow)
+        self.destinations = destinations
 
     @cached_property
     def held(self) -> _HeldSecrets:
@@ -283,18 +284,18 @@ class _Flows:
 
     @cached_property
     def _by_part(self) -> dict[Part, set[str]]:
-        return {part: self._destinations.of(part) for part in self._destinations.parts}
+        return {part: self.destinations.of(part) for part in self.destinations.parts}
 
     def everywhere(self) -> set[str]:
         """Return every host and email address that the workflow uses, with or without a secret."""
-        return self._destinations.of_proxy().union(self._destinations.named_in_goals(), *self._by_part.values())
+        return self.destinations.of_proxy().union(self.destinations.named_in_goals(), *self._by_part.values())
 
     def to_destinations(self, counts: Callable[[str], bool]) -> Iterator[_Flow]:
         """Yield the flows of secrets to the hosts and email addresses that pass the filter `counts`."""
         held, settings = self.held, self._workflow.settings
         counted = {part: set(filter(counts, destinations)) for part, destinations in self._by_part.items()}
         # A proxy is reached over http as a rule, and passes on what is encrypted without reading it.
-        proxy = {host for host in self._destinations.of_proxy() if counts(host) and not is_unencrypted(host)}
+        proxy = {host for host in self.destinations.of_proxy() if counts(host) and not is_unencrypted(host)}
         if not proxy and not any(counted.values()):
             return
         pages = _inherited_hosts(self._workflow, counted)
@@ -314,7 +315,7 @@ class _Flows:
                 secrets = self.held.in_fields(block, ["query"])
                 flows += [_Flow(block, RiskKind.SECRET_IN_SEARCH, secret, "") for secret in secrets]
             elif block.type == "workflow_trigger":
-                kind, child = RiskKind.SECRET_TO_CHILD_WORKFLOW, self._destinations.child_of(block)
+                kind, child = RiskKind.SECRET_TO_CHILD_WORKFLOW, self.destinations.child_of(block)
                 secrets = self.held.in_fields(block, ["payload", "parameter_keys"])
                 flows += [_Flow(block, kind, secret, child) for secret in secrets]
                 if block.flag("use_parent_browser_session") or block.text("browser_session_id"):

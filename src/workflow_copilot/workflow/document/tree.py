@@ -130,6 +130,8 @@ def same(one: Any, other: Any) -> bool:
     """Compare data strictly: 1, 1.0 and true all differ, and NaN equals itself."""
     if one is other:
         return True
+    if type(one) is str:
+        return type(other) is str and one == other
     if isinstance(one, dict):
         if not isinstance(other, dict) or one.keys() != other.keys():
             return False

@@ -120,6 +120,8 @@ class Shape:
 
     def templates_in(self, data: Mapping[str, Any]) -> Mapping[str, Style]:
         """Return `templates` without the fields that Skyvern leaves as they are written in this mapping."""
+        if not self._rendered_if:
+            return self.templates
         left = [key for key, test in self._rendered_if.items() if key in data and not test(data)]
         return {key: style for key, style in self.templates.items() if key not in left} if left else self.templates
 

@@ -172,12 +172,13 @@ class Analysis(Workflow):
     def leaving(self, wanted: Browser) -> list[Block]:
         """Return the blocks that may leave one of these things in the browser."""
         if wanted not in self._leaving:
-            self._leaving[wanted] = [block for block, left in self._left.items() if left.value & wanted.value]
+            bits = wanted.value
+            self._leaving[wanted] = [block for block, left in self._left.items() if left & bits]
         return self._leaving[wanted]
 
     @cached_property
-    def _left(self) -> dict[Block, Browser]:
-        return {block: left_by(block) for block in self.blocks}
+    def _left(self) -> dict[Block, int]:
+        return {block: left_by(block).value for block in self.blocks}
 
     @cached_property
     def bound_keys(self) -> set[str]:

@@ -29,8 +29,9 @@ MAX_NODES = 1_000_000
 _FIELDS = fields_with(Role.NONE)
 _DESCRIBES_DATA = fields_with(Role.DESCRIBES_DATA)
 _OWNERS = {("blocks",): ("block", "label"), ("loop_blocks",): ("block", "label"), ("parameters",): ("parameter", "key")}
-# A block with one of these may hold a secret too: headers, comments, and escapes or aliases that stand for any word.
-_HINTS = Search(["eaders", "EADERS", "#", "\\", "*", "&"])
+# A block with one of these may hold a secret too: headers, an exported cookie (which has a domain), comments, and
+# escapes or aliases that stand for any word.
+_HINTS = Search(["eaders", "EADERS", "domain", "#", "\\", "*", "&"])
 _PLAIN_KEY = re.compile(r"[a-z_]+\Z")  # Such a key is no secret itself.
 _PROPERTIES = re.compile(r"(?:[&!]\S*(?:\s+|\Z)(?:#.*\s+)*)*")
 _LINE_COMMENT = re.compile(r"[ \t]*#[^\r\n]*")
@@ -51,7 +52,8 @@ class Location(NamedTuple):
 
 
 COMMENT = Location("comment")
-_BLOCKS = Location("settings", "", ("blocks",))
+_LONG_LISTS = (Location("settings", "", ("blocks",)), Location("settings", "", ("cases",)))
+"""A workflow's blocks and a cases file's cases. Most of them show no sign of a secret, and need no visit."""
 
 
 @dataclass
@@ -177,7 +179,7 @@ class Pieces:
         entries: list[tuple[Any, Any, RawSpan]]
         if isinstance(node, Seq):
             entries = list(zip(range(len(node)), node, node.spans, strict=True))
-            if self._only_suspects and parent.location == _BLOCKS:
+            if self._only_suspects and parent.location in _LONG_LISTS:
                 entries = self._suspects(entries)
         else:
             entries = [(key, node[key], span) for key, span in node.spans.items()]

@@ -11,10 +11,11 @@ import re
 import string
 from bisect import bisect_right
 from collections.abc import Iterable
+from functools import cached_property
 from itertools import accumulate
 from urllib.parse import unquote
 
-from ahocorasick_rs import AhoCorasick, Implementation, MatchKind
+from ahocorasick_rs import AhoCorasick, BytesAhoCorasick, Implementation, MatchKind
 
 from ..document.offsets import end_of
 
@@ -35,6 +36,18 @@ class Search:
         """Return each string found with its start and end, in order and without overlaps. The longest wins a tie."""
         matches = self._automaton.find_matches_as_indexes(_encodable(text))
         return [(self._strings[index], start, end) for index, start, end in matches]
+
+    def find_in_bytes(self, data: bytes) -> list[tuple[str, int, int]]:
+        """Do as `find` on `data` read as Latin-1, which is several times quicker than decoding it first."""
+        strings, automaton = self._in_latin_1
+        return [(strings[index], start, end) for index, start, end in automaton.find_matches_as_indexes(data)]
+
+    @cached_property
+    def _in_latin_1(self) -> tuple[list[str], BytesAhoCorasick]:
+        """The strings that Latin-1 can spell, and a search for their bytes."""
+        strings = [text for text in self._strings if text.isascii() or max(text) <= "\xff"]
+        patterns = [text.encode("latin-1") for text in strings]
+        return strings, BytesAhoCorasick(patterns, MatchKind.LeftmostLongest, Implementation.ContiguousNFA)
 
     def among(self, texts: list[str]) -> set[int]:
         """Return the indexes of the texts that hold any of the strings. This is far quicker than searching each."""
@@ -73,7 +86,7 @@ def find_encoded(text: str, secrets: Search) -> list[tuple[str, int, int]]:
     hits = [
         (secret, shift + start * 4 // 3, shift + (end * 4 - 1) // 3)  # These are its first and last character.
         for shift in range(4)
-        for secret, start, end in secrets.find(_decode(characters[shift:]).decode("latin-1"))
+        for secret, start, end in secrets.find_in_bytes(_decode(characters[shift:]))
     ]
     if not hits:
         return []

@@ -17,7 +17,7 @@ from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.llm import section
 from workflow_copilot.proof.cases.from_run import case_with_pages
 from workflow_copilot.proof.cases.page_files import FETCH_SECONDS, PagesError
-from workflow_copilot.proof.cases.saved import compare_results
+from workflow_copilot.proof.cases.saved import Passed, compare_results
 from workflow_copilot.proof.replay.record import CannotReplay
 from workflow_copilot.proof.report import case_lines, details
 from workflow_copilot.proof.rules.stored import past_runs_line
@@ -146,7 +146,8 @@ class OfferCases(Tool):
         passing = sum(case.verdict is Verdict.PASSED for case in result.cases)
         summary = f"{passing} of {len(result.cases)} pass" if result.cases else "Done"
         past = map(past_runs_line, await saved.broken_by_past_runs(turn.draft.text, yaml))
-        report = section("results", "\n".join([summary, *case_lines(compare_results(result, result)), *past]))
+        lines = case_lines(compare_results(Passed.of(result), result))
+        report = section("results", "\n".join([summary, *lines, *past]))
         return ToolOutput(prompt.notice("cases_offered", report=report), summary)
 
 

@@ -42,6 +42,8 @@ class _AsWritten:
             # Other rules report a required field that is missing, and a field that is misspelled.
             is_misspelled = block in workflow.unknown_fields and misspelling_of(workflow, block, field)
             return _NOT_KNOWN if field in block.shape.required or is_misspelled else None
+        if type(value) is str and "{" not in value and not workflow.is_key(value):
+            return value
         declared = block.shape.fields.get(field)
         is_rendered = field in block.shape.templates_in(block.data) or bool(
             declared and Role.LOOSE_TEMPLATE in declared.roles
@@ -81,9 +83,9 @@ class _AsWritten:
 
     def may_have(self, wanted: Browser) -> bool:
         workflow, block = self.workflow, self.block
-        leaving = (one for one in workflow.leaving(wanted) if one is not block)
+        leaving, loops = (one for one in workflow.leaving(wanted) if one is not block), block.loops
         for tried, other in enumerate(leaving):
-            if tried == _MOST_TRIED or other in block.loops or workflow.may_precede(other, block):
+            if tried == _MOST_TRIED or other in loops or workflow.may_precede(other, block):
                 return True
         return bool(wanted & of_settings(workflow))
 

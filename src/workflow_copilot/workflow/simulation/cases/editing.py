@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ...compare.changes import Renames, Subject, compare
@@ -17,7 +17,7 @@ from ...wording import quote
 from .nodes import CaseError, Node
 from .reading import list_cases
 from .rules import MAX_RULES, Rule, list_rules, may_have_rules
-from .scalars import CasesSource
+from .scalars import CasesSource, CasesText, source_of
 
 _NOUNS = {"cases": "case", "always": "rule"}
 
@@ -25,11 +25,13 @@ Place = tuple[int, int]
 """A place is the start and end offsets of a name in the text."""
 
 
-def follow_renames(text: str, old: Workflow, new: Workflow, limits: Limits) -> str:
+def follow_renames(
+    text: str, old: Workflow, new: Workflow, limits: Limits, parse: Callable[[], CasesText] | None = None
+) -> str:
     """Rename the labels and parameter keys in a cases text as they were renamed from `old` to `new`.
 
     A case with pages notes the renames under `renamed`. Every other byte stays. A text that cannot be parsed is
-    returned as it is.
+    returned as it is. `parse` may give the text from a cache, and is called only if something was renamed.
     """
     found = Renames(compare(old, new))
     labels, keys = dict(found.new_names[Subject.BLOCK]), found.new_names[Subject.PARAMETER]
@@ -38,7 +40,7 @@ def follow_renames(text: str, old: Workflow, new: Workflow, limits: Limits) -> s
     on_pages = {was: now for was, now in labels.items() if old.by_label[was].type in BROWSER_TYPES}
     labels |= {f"{was}_output": f"{now}_output" for was, now in labels.items() if f"{was}_output" not in old.by_label}
     try:
-        source = CasesSource(text, limits)
+        source = source_of(parse() if parse else text, limits)
     except SourceError:
         return text
     splices = set()  # An alias can lead to one place twice.
@@ -48,7 +50,7 @@ def follow_renames(text: str, old: Workflow, new: Workflow, limits: Limits) -> s
                 if (name := source.text[start:end].strip("\"'")) in renames:
                     splices.add((start, end, source.text[start:end].replace(name, renames[name])))
     text = source.bom + replace_spans(source.text, sorted(splices))
-    if _entry(source.root, "always", list):
+    if any(rule.renamed(found) != rule for rule in map(_rule_of, _mappings(_entry(source.root, "always", list)))):
         with contextlib.suppress(SourceError, SpliceError):  # A rule that keeps an old name is reported as invalid.
             text = _rename_in_rules(CasesSource(text, limits), found)
     if any("pages" in case for case in _mappings(_entry(source.root, "cases", list))):
@@ -57,11 +59,15 @@ def follow_renames(text: str, old: Workflow, new: Workflow, limits: Limits) -> s
     return text
 
 
+def _rule_of(entry: dict[Any, Any]) -> Rule:
+    return Rule("", _entry(entry, "after", str), _entry(entry, "that", str))
+
+
 def _rename_in_rules(source: CasesSource, renames: Renames) -> str:
     """Raises SourceError or SpliceError."""
     data = editable_copy(source.root)
     for was, entry in zip(_mappings(source.root["always"]), _mappings(data["always"]), strict=True):
-        rule = Rule("", _entry(was, "after", str), _entry(was, "that", str))
+        rule = _rule_of(was)
         renamed = rule.renamed(renames)
         for key in ("after", "that"):
             if getattr(renamed, key) != getattr(rule, key):

@@ -13,7 +13,7 @@ from ...limits import Limits
 from ...model.parts import name_at
 from ...model.shapes import UNKNOWN, ValueShape
 from ...wording import Path, advice, format_path, nearest, quote
-from .scalars import CasesSource, settled
+from .scalars import CasesText, settled, source_of
 
 LISTS = ("cases", "always")
 NO_BRACES = "write a rule's expression alone, with no {{ }} or {% %} around it or in it"
@@ -129,11 +129,12 @@ class Node:
         return part.line
 
 
-def read_document(text: str, limits: Limits) -> Node:
+def read_document(text: CasesText, limits: Limits) -> Node:
     """Parse YAML or JSON text, and refuse repeated keys. Raises CaseError."""
     try:
-        source = CasesSource(text, limits)
+        source = source_of(text, limits)
     except SourceError as error:
+        assert isinstance(text, str)
         line = "".join(text.splitlines()[error.line - 1 : error.line])
         message = error.message
         if rule := _START_OF_A_RULE.search(line):
@@ -147,7 +148,7 @@ def read_document(text: str, limits: Limits) -> Node:
     return Node(source, [source.root], 0, (), None)
 
 
-def read_lists(text: str, limits: Limits) -> dict[str, list[Node]]:
+def read_lists(text: CasesText, limits: Limits) -> dict[str, list[Node]]:
     """Parse a whole cases file into the entries of each of its `LISTS`. Raises CaseError."""
     document = read_document(text, limits)
     if not isinstance(document.value, dict) or not document.value:

@@ -23,6 +23,7 @@ from .case import METHODS, Case, Pages, Route, read_route
 from .fingerprints import Fingerprints
 from .nodes import Node, read_document, read_lists
 from .page_names import PAGES_NAME, PAGES_SUFFIX
+from .scalars import CasesText
 
 CASE_KEYS = (
     *("name", "description", "parameters", "today", "retries", "http", "blocks"),
@@ -40,7 +41,7 @@ def read_cases(text: str, workflow: Analysis, *, limits: Limits = DEFAULT_LIMITS
     return [read_listed(name, node, workflow) for name, node in list_cases(text, limits).items()]
 
 
-def list_cases(text: str, limits: Limits) -> dict[str, Node]:
+def list_cases(text: CasesText, limits: Limits) -> dict[str, Node]:
     """List the cases of a file by name, without checking them against a workflow. Raises CaseError."""
     cases: dict[str, Node] = {}
     for number, node in enumerate(read_lists(text, limits)["cases"], 1):
@@ -65,7 +66,10 @@ def read_listed(name: str, node: Node, workflow: Analysis, recorded: Collection[
 
 def pages_of(node: Node) -> Pages | None:
     """Read a case's `pages` and `renamed`, or return None if it has no pages. Raises CaseError."""
-    fields = node.fields(CASE_KEYS)
+    return _pages(node.fields(CASE_KEYS))
+
+
+def _pages(fields: dict[str, Node]) -> Pages | None:
     if "pages" not in fields:
         return fields["renamed"].refuse("this is only for a case that has `pages`") if "renamed" in fields else None
     if not PAGES_NAME.fullmatch(name := fields["pages"].text()):
@@ -135,7 +139,7 @@ def check_output(block: Block, output: Any) -> None:
 
 def _case(node: Node, workflow: Analysis, replaced: Collection[str]) -> Case:
     fields = node.fields(CASE_KEYS)
-    case = Case(fields["name"].text() if "name" in fields else "", node.line, pages=pages_of(node))
+    case = Case(fields["name"].text() if "name" in fields else "", node.line, pages=_pages(fields))
     for key, entry in _entries(fields, "parameters").items():
         case.parameters[key] = _parameter(workflow, key, entry)
     if "today" in fields:
@@ -161,8 +165,9 @@ def _add_mocks(case: Case, fields: dict[str, Node], workflow: Analysis, replaced
     fingerprints = Fingerprints(workflow)
 
     def applies(mock: Node, blocks: list[Block], *, has_failed: bool) -> bool:
-        if (given := mock.entries().get("until_changed")) is None:
+        if isinstance(mock.value, dict) and "until_changed" not in mock.value:
             return True
+        given = mock.entries()["until_changed"]
         case.is_from_a_failure = True
         case.failure = str(mock.value.get("fails", case.failure))
         return any(fingerprints.of(block, has_failed=has_failed) == given.text() for block in blocks)
@@ -236,8 +241,9 @@ def _answer(route: Route, node: Node) -> Response | Result:
     status = fields["status"].value if "status" in fields else 200
     if type(status) is not int or not 200 <= status <= 599:
         fields["status"].expected("a number from 200 to 599")
-    body: Any = Unknown(f"the case gives no body for {quote(str(route))}")
-    headers: Any = Unknown(f"the case gives no headers for {quote(str(route))}")
+    shown = quote(str(route))
+    body: Any = Unknown(f"the case gives no body for {shown}")
+    headers: Any = Unknown(f"the case gives no headers for {shown}")
     if "headers" in fields:
         headers = {name: entry.text() for name, entry in fields["headers"].entries().items()}
     return Response(status, fields["body"].data() if "body" in fields else body, headers)

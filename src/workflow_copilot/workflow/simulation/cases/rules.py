@@ -16,6 +16,7 @@ from ...model.references import renamed_in_expression
 from ...wording import advice, nearest, quote
 from .habits import hint_for
 from .nodes import NO_BRACES, CaseError, Node, read_lists
+from .scalars import CasesText
 
 RULE_KEYS = ("name", "description", "after", "that")
 MAX_RULES = 50
@@ -83,7 +84,7 @@ def may_have_rules(text: str) -> bool:
     return bool(_KEY.search(text))
 
 
-def list_rules(text: str, limits: Limits) -> dict[str, Node]:
+def list_rules(text: CasesText, limits: Limits) -> dict[str, Node]:
     """List the rules of a file by name, without reading them. Raises CaseError."""
     rules: dict[str, Node] = {}
     for number, node in enumerate(read_lists(text, limits)["always"], 1):
@@ -115,7 +116,7 @@ def read_rule(node: Node, workflow: Analysis | None = None) -> Rule:
     return rule
 
 
-def readable_rules(text: str, limits: Limits) -> list[Rule]:
+def readable_rules(text: CasesText, limits: Limits) -> list[Rule]:
     """Read the rules of a file, leaving out each that has a mistake. Running the file's cases reports those."""
     rules = []
     with contextlib.suppress(CaseError):

@@ -9,6 +9,7 @@ from typing import Any
 
 from ...document.scalars import NUMBER_STARTS, WORDS, BareWord
 from ...document.source import Source
+from ...limits import Limits
 from ...model.shapes import UNKNOWN, ValueShape
 
 _BARE_WORDS = frozenset(word for word in WORDS if word.lower() in ("yes", "no", "on", "off"))
@@ -25,6 +26,15 @@ class CasesSource(Source):
         if event.tag is None and text[:1] in NUMBER_STARTS and not _PLAIN_NUMBER.fullmatch(text):
             return text
         return super()._typed(event, is_key)
+
+
+CasesText = str | CasesSource
+"""The text of a cases file, which a caller may have parsed already."""
+
+
+def source_of(text: CasesText, limits: Limits) -> CasesSource:
+    """Parse a cases text, unless that was done. Raises SourceError."""
+    return CasesSource(text, limits) if isinstance(text, str) else text
 
 
 def settled(value: Any, shape: ValueShape = UNKNOWN) -> Any:
