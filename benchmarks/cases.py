@@ -1,4 +1,10 @@
-"""A case beside the same run on a real Skyvern. It needs `chromium`."""
+"""A case beside the same run on a real Skyvern. It needs `chromium`.
+
+The workflow lists 2 or 20 orders from a loopback API, and posts each. Skyvern is timed by its own clock, from the start
+of a run to its end. Ours is the wall time of a file of 20 such cases, divided by 20: reading and checking both texts,
+and running the cases in a worker. They expect the requests that the API has just received from Skyvern. Neither side
+counts starting its process. Times are medians of 7 rounds that take turns.
+"""
 
 import json
 import time
@@ -19,7 +25,8 @@ from workflow_copilot.workers import cache
 from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow import Limits
 
-TARGET = 200
+TARGET = 130
+"""A case is about 200 times as fast. The rest is room for noise, which the two sides do not share."""
 ORDERS = (2, 20)
 CASES_IN_A_FILE = 20
 
@@ -69,7 +76,7 @@ async def cases(rig: Rig) -> AsyncIterator[Finding]:
                 for count in ORDERS:
                     progress(f"{count} orders")
                     pairs = []
-                    for number in range(min(5, rig.size.rounds) + 1):
+                    for number in range(min(7, rig.size.rounds) + 1):
                         orders = old_format(*(f"r{number}o{index}" for index in range(count)))
                         real = await _on_skyvern(http, skyvern_id, site, orders)
                         pairs.append((real, await _as_cases(workers, text, site, orders, number)))

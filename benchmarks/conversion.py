@@ -1,13 +1,11 @@
 """Conversion beside Skyvern's, and how it scales.
 
-    python -m benchmarks.conversion [--rounds 7] [--seed N]
-
 Every measurement is of a newly generated document, so no cache has seen its text or its templates. Ours is the whole
 of `convert`: reading, every check, safe repair, the converted definition and the block graph. Times are CPU times,
-taken in turns, and each ratio is the median of the rounds' ratios. It exits with 1 if a target is missed.
+taken in turns, and each ratio is the median of the rounds' ratios. Skyvern runs in its own environment, with no server
+or database. Its copilot path overflows Python's stack at 1,000 linked blocks, so its recursion limit is raised.
 """
 
-import argparse
 import gc
 import random
 import sys
@@ -58,13 +56,14 @@ def our_peak_bytes(text: str) -> int:
 
 def beside_skyvern(rng: random.Random, rounds: int) -> Iterator[tuple[str, bool]]:
     with skyvern_judge.start() as judge:
-        for blocks in (100, 1000):
+        text = document(rng, 100)
+        judge.cpu_seconds(text, "copilot"), judge.cpu_seconds(text, "create"), our_seconds(text)  # These import.
+        for blocks, count in ((100, 2 * rounds + 1), (1000, min(5, rounds))):
             times = []
-            for _ in range(rounds + 1):
+            for _ in range(count):
                 text = document(rng, blocks)
                 theirs = {"copilot": judge.cpu_seconds(text, "copilot"), "create": judge.cpu_seconds(text, "create")}
                 times.append((our_seconds(text), theirs))
-            del times[0]  # It paid for imports.
             for path, target in SPEEDUP_TARGETS.items():
                 ratio = median(theirs[path] / ours for ours, theirs in times)
                 here, there = median(ours for ours, _ in times), median(theirs[path] for _, theirs in times)
@@ -79,27 +78,9 @@ def scaling(rng: random.Random, rounds: int) -> Iterator[tuple[str, bool]]:
     for what, measure, scale, unit in (("time", our_seconds, 1e6, "µs"), ("memory", our_peak_bytes, 1e-3, "KB")):
         pairs = [
             (measure(document(rng, 5000)) / 5000, median(measure(document(rng, 100)) for _ in range(5)) / 100)
-            for _ in range(rounds if what == "time" else 1)
+            for _ in range(min(5, rounds) if what == "time" else 1)
         ]
         ratio = median(large / small for large, small in pairs)
         large, small = (median(each) * scale for each in zip(*pairs, strict=True))
         figures = f"{large:.1f} against {small:.1f} {unit}; target at most {SCALING_TARGET}"
         yield f"5,000 blocks: {ratio:.2f} times the {what} per block of 100 ({figures})", ratio <= SCALING_TARGET
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--rounds", type=int, default=7)
-    parser.add_argument("--seed", type=int, default=random.randrange(10**6))
-    options = parser.parse_args()
-    print(f"Conversion, seed {options.seed}, {options.rounds} rounds", flush=True)
-    rng, missed = random.Random(options.seed), False
-    for measurements in (beside_skyvern, scaling):
-        for line, is_met in measurements(rng, options.rounds):
-            print(f"  {line}{'' if is_met else '  MISSED'}", flush=True)
-            missed |= not is_met
-    sys.exit(1 if missed else 0)
-
-
-if __name__ == "__main__":
-    main()

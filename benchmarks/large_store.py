@@ -1,6 +1,7 @@
 """A turn and a page of history in a long chat of a large store, beside those in a store that is all but empty.
 
-The model answers at once here, so that its time hides nothing. The empty store's chat just fills a page.
+The large store has 100,000 chats, and its long one 10,000 messages. The empty store's chat just fills a page of 50.
+The model answers at once, so that its time hides nothing. Times are medians of 200 rounds that take turns.
 """
 
 import time

@@ -3,7 +3,19 @@
     python -m benchmarks.noise FILE
 
 FILE is JSON with an address, keys and the name of a load. It prints a line when the load is under way, and keeps a
-count of how its calls ended in FILE.ended.
+count of how its calls ended in FILE.ended. A refused call is sent again after 0.1 seconds.
+
+Each safeguard of the event loop has a load that needs it. The last column is a calm turn's median with that safeguard
+edited out, as a multiple of the quiet one. Most are from short runs on busy cores, so only their order of size counts.
+
+    Safeguard                                             Load            Without it
+    300 calls a second                                    small_calls     28
+    30 MB of answers a second                             large_answers   4
+    20 new turns a second                                 turns           3.5
+    A request is read only once its call is admitted      huge_requests   40, and 2.7 GB of memory
+    After a refusal for size, requests are refused unread huge_requests   27
+    A request's bytes still count after its call ends     huge_requests   13 for the worst turn, against 7
+    The watchers of one turn take turns                   watchers        337
 """
 
 import asyncio
@@ -144,6 +156,8 @@ class Noise:
 
 
 LOADS = [name for name in vars(Noise) if not name.startswith("_")]
+WITHOUT_THE_STORE = LOADS[: LOADS.index("huge_requests")]
+"""These only keep the workers busy, so it makes no difference to them which database the service has."""
 
 
 async def _repeat(call: Call, ended: Counter) -> None:

@@ -1,4 +1,9 @@
-"""How a simulation's time grows with the steps that it takes."""
+"""How a simulation's time grows with the steps that it takes.
+
+There are three shapes: a chain of 200 and 2,000 requests, nested loops of 900 and 9,000 steps, and a code block in a
+loop of 100 and 1,000 passes. Each request has its own answer in the case. Times are medians of 5 rounds that take
+turns, in this process, with the workflow read and its templates compiled.
+"""
 
 import gc
 import json
@@ -53,18 +58,24 @@ def code(steps: int) -> Sample:
     return text, {"parameters": {"ids": [n % 10 for n in range(steps)]}}
 
 
-def seconds_a_step(sample: Sample) -> float:
-    """Time a step once the templates are compiled. It is wall time, since code runs in another process."""
+def timer(sample: Sample) -> Callable[[], float]:
+    """Make a function that times a step. It is wall time, since code runs in another process."""
     text, written = sample
     read = read_workflow(text, limits=ROOMY)
     case = read_case(json.dumps(written), read, limits=ROOMY)
-    simulate_case(read, case)
-    gc.collect()
-    started = time.perf_counter()
-    simulation = simulate_case(read, case)
-    seconds = time.perf_counter() - started
-    assert simulation.outcome is Outcome.COMPLETED, simulation.message
-    return seconds / len(simulation.steps)
+    simulate_case(read, case)  # This compiles the templates.
+
+    def seconds_a_step() -> float:
+        gc.collect()
+        gc.freeze()  # Otherwise the long run would pay for collections of all that earlier rows left in this process.
+        started = time.perf_counter()
+        simulation = simulate_case(read, case)
+        seconds = time.perf_counter() - started
+        gc.unfreeze()
+        assert simulation.outcome is Outcome.COMPLETED, simulation.message
+        return seconds / len(simulation.steps)
+
+    return seconds_a_step
 
 
 async def simulation(rig: Rig) -> AsyncIterator[Finding]:
@@ -72,6 +83,7 @@ async def simulation(rig: Rig) -> AsyncIterator[Finding]:
     shapes: list[tuple[Callable[[int], Sample], int]] = [(chain, 200), (loops, 900), (code, 100)]
     for shape, steps in shapes:
         few = steps if rig.size.rounds > 1 else 25
-        pairs = [(seconds_a_step(shape(10 * few)), seconds_a_step(shape(few))) for _ in range(min(5, rig.size.rounds))]
+        long, short = timer(shape(10 * few)), timer(shape(few))
+        pairs = [(long(), short()) for _ in range(min(5, rig.size.rounds))]
         large, small = (median(each) * 1e6 for each in zip(*pairs, strict=True))
         yield at_most(TARGET, f"{shape.__name__}, {10 * few:,} steps", large, small, f"a step of {few:,}", "µs")

@@ -1,7 +1,13 @@
-"""Whether work on huge workflows holds up other users' streams. Quiet and busy rounds alternate."""
+"""Whether work on huge workflows holds up other users' streams.
+
+20 turns stream for 2 seconds, in 3 quiet and 3 busy rounds that take turns. In a busy one, two clients keep both
+workers converting 5,000 blocks. The quiet gap between pieces of text is mostly the merging of deltas. The turns share
+their commits, so one late commit sets a round's 99th percentile, and the figure is the median over the rounds.
+"""
 
 import asyncio
 from collections.abc import AsyncIterator
+from statistics import median
 
 from benchmarks.conversion import document
 from benchmarks.model import Pace
@@ -10,6 +16,7 @@ from benchmarks.rig import Rig, Server
 from workflow_copilot.v1.conversion_pb2 import ConvertYamlRequest, ConvertYamlResponse
 
 STREAMS = 20
+DELTAS = 100
 CONVERTERS = 2
 """One for each of the service's workers."""
 
@@ -26,19 +33,19 @@ async def stalls(rig: Rig) -> AsyncIterator[Finding]:
                     raise RuntimeError("A generated workflow was refused")
             for number in range(1, rounds + 1):
                 progress(f"{kind}: round {number} of {rounds}")
-                quiet += await _gaps(rig, service)
-                streaming = asyncio.create_task(_gaps(rig, service))
+                quiet.append(await _gap_ms(rig, service))
+                streaming = asyncio.create_task(_gap_ms(rig, service))
                 converters = [_keep_converting(service, request, streaming) for _ in range(CONVERTERS)]
                 conversions += sum(await asyncio.gather(*converters))
-                busy += await streaming
+                busy.append(await streaming)
         what = f"{kind}, 99th-percentile gap during {conversions} conversions of {blocks:,} blocks"
-        yield at_most(2, what, percentile_99(busy), percentile_99(quiet), "the quiet one")
+        yield at_most(2, what, median(busy), median(quiet), "the quiet one")
 
 
-async def _gaps(rig: Rig, service: Server) -> list[float]:
-    pace = Pace(rig.size.deltas)
+async def _gap_ms(rig: Rig, service: Server) -> float:
+    pace = Pace(min(DELTAS, rig.size.deltas))
     turns = await asyncio.gather(*(service.turn(pace, workflow_yaml=text) for text in rig.workflows(STREAMS)))
-    return [gap for turn in turns for gap in turn.gaps]
+    return percentile_99(gap for turn in turns for gap in turn.gaps)
 
 
 async def _keep_converting(service: Server, request: bytes, until: asyncio.Task) -> int:

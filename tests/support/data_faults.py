@@ -81,6 +81,8 @@ def faults_for(runs: list[list[Row]], rng: random.Random) -> Iterator[tuple[str,
 class Score:
     good_runs: int = 0
     false_alarms: list[str] = field(default_factory=list)
+    false_incidents: set[tuple[str, str]] = field(default_factory=set)
+    """The history and the fingerprint of each false alarm."""
     seeded: Counter[str] = field(default_factory=Counter)
     missed: list[tuple[str, str]] = field(default_factory=list)
     at_once: int = 0
@@ -101,6 +103,7 @@ class Score:
             self.good_runs += at >= 10
             if deviations:
                 self.false_alarms.append(f"{name}, run {at}: {deviations[0]}")
+                self.false_incidents.add((name, fingerprint(deviations)))
 
     def _seed(
         self, name: str, stored: bytes, past: list[list[Row]], runs: list[list[Row]], layout: Layout, rng: random.Random
