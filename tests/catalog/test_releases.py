@@ -132,3 +132,23 @@ async def test_lists_show_the_latest_title(either_service):
     assert await titles() == await titles() == ["Report", "Two lines", "", "", "Report"]
     await store(either_service, created[0].workflow.workflow_id, "title: New")
     assert await titles() == ["Two lines", "", "", "Report", "New"]
+
+
+async def test_titles_are_right_when_their_texts_take_several_jobs(service):
+    for number in range(5):
+        text = WORKFLOW.replace("Report", f"Report {number}") + "# padding\n" * 6000
+        await service.workflows.CreateWorkflow(pb.CreateWorkflowRequest(yaml=text, external_id=str(number)))
+    listed = (await service.workflows.ListWorkflows(pb.ListWorkflowsRequest())).workflows
+    assert {one.external_id: one.title for one in listed} == {str(number): f"Report {number}" for number in range(5)}
+
+
+async def test_our_own_release_is_fetched_only_to_describe_one_made_in_skyvern(connected, skyvern):
+    workflow_id = await imported(connected, skyvern_id := skyvern.save(load(WORKFLOW)))
+    for seconds in range(6, 12):
+        await publish(connected, workflow_id, waiting(seconds))
+    skyvern.save(load(waiting(20)), skyvern_id)
+    skyvern.requests.clear()
+    listed = (await connected.account.ListReleases(ListReleasesRequest(workflow_id=workflow_id))).releases
+    ours = [(number, "ada", 1) for number in range(7, 1, -1)]
+    assert [(one.skyvern_version, one.actor, len(one.changes)) for one in listed] == [(8, "", 1), *ours, (1, "", 0)]
+    assert len(skyvern.requests) == 4  # The latest version's number, and then versions 8, 7 and 1.

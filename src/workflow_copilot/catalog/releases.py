@@ -5,6 +5,7 @@ records add who released it and why.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 from workflow_copilot.caller import Caller
 from workflow_copilot.catalog import copies
@@ -18,6 +19,7 @@ from workflow_copilot.skyvern.documents import Copy
 from workflow_copilot.store import Tx, releases, workflows
 from workflow_copilot.store.paging import LAST, PageRequest
 from workflow_copilot.v1.account_pb2 import Release, RollBackWorkflowRequest, RollBackWorkflowResponse
+from workflow_copilot.v1.change_pb2 import Change
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.workflow_pb2 import (
     PublishOutcome,
@@ -62,23 +64,26 @@ class Releases:
     ) -> dict[int, Release]:
         """Describe as releases the versions in Skyvern that we did not publish, by version number.
 
-        Looks at the newest `count` versions before `below`, and skips those in `ours`.
+        Looks at the newest `count` versions before `below`. One in `ours` is fetched only to be compared with the next.
         """
-        versions, found = copies.EarlierVersions(self.resources, skyvern, skyvern_id, below), {}
-        copy = await versions.next()
+        earlier = partial(copies.EarlierVersions, self.resources, skyvern, skyvern_id)
+        found, previous = {}, None
         for _ in range(count):
-            if copy is None:
+            if previous is None and below - 1 in ours:
+                below -= 1
+                continue
+            if (copy := previous or await earlier(below).next()) is None:
                 break
-            previous = await versions.next()
+            below, previous = copy.version, None
             if copy.version not in ours:
-                changes = (
-                    await self.resources.workers.run(documents.changes_between, previous, copy) if previous else []
-                )
-                found[copy.version] = Release(
-                    skyvern_version=copy.version, create_time=copy.create_time, changes=changes
-                )
-            copy = previous
+                previous = await earlier(below).next()
+                changes = await self._changes_between(previous, copy) if previous else []
+                found[below] = Release(skyvern_version=below, create_time=copy.create_time, changes=changes)
         return found
+
+    async def _changes_between(self, before: Copy, after: Copy) -> list[Change]:
+        texts = (self.resources.text(self.caller.org, copy.yaml) for copy in (before, after))
+        return await self.resources.workers.run(documents.changes_between, *texts)
 
     async def roll_back(self, request: RollBackWorkflowRequest) -> RollBackWorkflowResponse:
         database = self.resources.database

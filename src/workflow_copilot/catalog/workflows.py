@@ -18,6 +18,7 @@ from workflow_copilot.workflow.checks.read import read_or_empty
 IdName = Literal["workflow_id", "external_id", "skyvern_workflow_id"]
 
 _FIND_BY = {"external_id": workflows.find_by_external_id, "skyvern_workflow_id": workflows.find_by_skyvern_id}
+_CHARS_IN_A_JOB = 100_000
 _TITLE_LINE = re.compile(r"^title:.*", re.MULTILINE)
 
 
@@ -66,13 +67,14 @@ class StoredWorkflows:
         """Set the title of each listed workflow. A title is read from a version's text once, and then stored."""
         database = self.resources.database
         known = await database.read(workflows.get_titles, caller.org, [workflow.workflow_id for workflow in found])
-        new = {}
+        unknown = [key for workflow in found if (key := (workflow.workflow_id, workflow.version)) not in known]
+        new: dict[tuple[str, int], str] = {}
+        while left := unknown[len(new) :]:
+            texts = await database.read(_first_texts, caller.org, left)
+            new.update(zip(left, await self.resources.workers.run(_titles_in, texts), strict=False))
+        known |= new
         for workflow in found:
-            key = (workflow.workflow_id, workflow.version)
-            if key not in known:
-                text = await database.read(_text_if_stored, caller.org, *key)
-                known[key] = new[key] = await self.resources.workers.run(_title_in, text)
-            workflow.title = known[key]
+            workflow.title = known[workflow.workflow_id, workflow.version]
         if new:
             with contextlib.suppress(ServiceError):  # A database that is full can still be listed.
                 await database.write(workflows.save_titles, caller.org, new)
@@ -84,12 +86,26 @@ class StoredWorkflows:
         await deletion.delete_workflow(self.resources.database, caller.org, workflow_id, base_version, caller.author)
 
 
+def _titles_in(texts: list[str]) -> list[str]:
+    return [_title_in(text) for text in texts]
+
+
 def _title_in(text: str) -> str:
     """Return a text's title. A text that cannot be read as a whole may still have a line that gives it."""
     workflow = read_or_empty(text)
     if not workflow.root and (line := _TITLE_LINE.search(text)):
         workflow = read_or_empty(line[0])
     return one_line(workflow.title, 200)
+
+
+async def _first_texts(tx: Tx, organization: str, versions: list[tuple[str, int]]) -> list[str]:
+    """Read the texts of the first few versions, as many as make one short job."""
+    texts, chars = [], 0
+    for version in versions:
+        texts.append(await _text_if_stored(tx, organization, *version))
+        if (chars := chars + len(texts[-1])) >= _CHARS_IN_A_JOB:
+            break
+    return texts
 
 
 async def _text_if_stored(tx: Tx, organization: str, workflow_id: str, version: int) -> str:

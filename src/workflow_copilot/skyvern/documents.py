@@ -24,6 +24,7 @@ from workflow_copilot.text import clip, one_line, plural
 from workflow_copilot.v1.change_pb2 import Change, ChangeKind, FieldChange
 from workflow_copilot.workflow import ExportError, Source, SourceError, WorkflowText, export
 from workflow_copilot.workflow.compare.changes import changes
+from workflow_copilot.workflow.compare.changes import compare as compare_parsed
 from workflow_copilot.workflow.diagnostics import Diagnostic
 from workflow_copilot.workflow.document.splice import dump
 from workflow_copilot.workflow.document.tree import plain, same
@@ -259,9 +260,9 @@ def _comparable_pair(text: WorkflowText, document: Json, copy: WorkflowText) -> 
     return comparable(text.changed_to(as_shown(text)), ignored), comparable(copy, ignored)
 
 
-def changes_between(before: Copy, after: Copy) -> list[Change]:
+def changes_between(before: WorkflowText, after: WorkflowText) -> list[Change]:
     """List the first changes from one version to another, without their values."""
-    return in_brief(wire.changes(changes(before.yaml, after.yaml)[:BRIEF_CHANGES]))
+    return in_brief(wire.changes(compare_parsed(before.workflow_or_empty, after.workflow_or_empty)[:BRIEF_CHANGES]))
 
 
 def in_brief(found: Sequence[Change]) -> list[Change]:

@@ -12,7 +12,7 @@ from workflow_copilot.runs.record import ENDED
 from workflow_copilot.skyvern import connection, parallel
 from workflow_copilot.skyvern.client import Skyvern
 from workflow_copilot.skyvern.errors import is_blocked, is_rate_limit
-from workflow_copilot.skyvern.run_json import UNFINISHED, read_listed
+from workflow_copilot.skyvern.run_json import UNFINISHED
 from workflow_copilot.store import Tx, incidents, jobs, reruns, runs
 from workflow_copilot.store.database import is_outage, now_micros
 from workflow_copilot.store.event_log import Author
@@ -73,7 +73,7 @@ class Follower:
             if not is_blocked(error):
                 raise
             return set()
-        return {run.run_id for run in map(read_listed, listed.values()) if run and run.unfinished}
+        return {run.run_id for run, _ in listed.values() if run.unfinished}
 
     async def _follow(self, start: Start) -> None:
         is_over = False

@@ -53,10 +53,10 @@ class Twin:
     incident_id: str = ""
 
 
-async def list_all(request: Callable[[int], Awaitable[list[object]]]) -> dict[str, Json]:
-    """Read every page of one of Skyvern's lists of runs. Returns the items by their runs' ids."""
+async def list_all(request: Callable[[int], Awaitable[list[object]]]) -> dict[str, tuple[ListedRun, Json]]:
+    """Read every page of one of Skyvern's lists of runs. Returns each run and its whole item, by the run's id."""
     return {
-        run.run_id: as_mapping(item)
+        run.run_id: (run, as_mapping(item))
         async for items in pages_of_runs(request)
         for item in items
         if (run := read_listed(item))
@@ -73,6 +73,7 @@ class History:
         self._rerun_of: dict[str, str] = {}
         self._keys: dict[str, str] = {}
         self._twins: dict[str, list[Twin]] = defaultdict(list)
+        self._listed_runs: dict[str, ListedRun] = {}
         self.listed: dict[str, Json] = {}
         """The items of Skyvern's list, by their runs' ids."""
         self.retried_as: dict[str, str] = {}
@@ -83,7 +84,9 @@ class History:
     async def read(self, incident: pb.Incident) -> None:
         read, since = self._resources.database.read, max(incident.first_time.ToMicroseconds() - LOOK_BACK_MICROS, 0)
         start = datetime.fromtimestamp(since / 1e6, UTC)
-        self.listed = await list_all(partial(self._skyvern.list_workflow_runs, self._skyvern_id, start))
+        listing = await list_all(partial(self._skyvern.list_workflow_runs, self._skyvern_id, start))
+        self._listed_runs = {id: run for id, (run, _) in listing.items()}
+        self.listed = {id: item for id, (_, item) in listing.items()}
         self.retried_as = {as_text(item.get("retried_from_workflow_run_id")): id for id, item in self.listed.items()}
         starts = await read(reruns.list_of_workflow, self._organization, self._skyvern_id)
         self._starts = {start.run_id: start for start in starts}
@@ -93,7 +96,7 @@ class History:
         for index in range(0, len(stored), READ_AT_ONCE):
             found = await read(runs.find_all, self._organization, stored[index : index + READ_AT_ONCE])
             await self._add_stored(list(found.values()), incident.incident_id, since)
-        others = [run for item in self.listed.values() if (run := read_listed(item)) and run.run_id not in self._keys]
+        others = [run for run in self._listed_runs.values() if run.run_id not in self._keys]
         others = [run for run in others if (run.create_time or since) >= since]  # A gateway may drop the filter.
         erased = await read(runs.deleted_among, self._organization, [run.run_id for run in others])
         await parallel.map_calls(self._add_listed, [run for run in others if run.run_id not in erased])
@@ -103,7 +106,7 @@ class History:
     async def _add_stored(self, found: list[pb.Run], incident_id: str, since: int) -> None:
         keys = await self._resources.workers.run(_keys_of, [run.inputs_json for run in found], self._defaults)
         for run, key in zip(found, keys, strict=True):
-            listed = read_listed(self.listed.get(run.run_id))
+            listed = self._listed_runs.get(run.run_id)
             times = (run.start_time, run.end_time, run.create_time)
             time = (listed and listed.create_time) or next(filter(None, (time.ToMicroseconds() for time in times)))
             if run.incident_id == incident_id:

@@ -7,7 +7,7 @@ import string
 from collections.abc import Iterable, Iterator
 from functools import cache, cached_property
 from typing import Any, NamedTuple
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote
 
 from ..limits import DEPTH_CEILING
 from .names import NO_OUTER_KEYS, OuterKeys, holds_secret, may_hold_secret
@@ -36,6 +36,7 @@ SHORTEST = 4
 _MOST_ESCAPED_CHARS = 10_000  # A longer secret is still found by its lines and words.
 _FRAGMENT_CHARS = 12
 _ALPHANUMERIC = string.ascii_letters + string.digits
+_ESCAPED_IN_STRINGS = re.compile(r"""[^!-~]|["'/\\]""")
 _REST = re.compile(r"[\w+/=%-]*")
 
 
@@ -101,9 +102,8 @@ class Redactor:
     def _secrets(self) -> dict[str, str]:
         """Map each spelling that is searched for to its secret."""
         values = [*sorted(self._only_encoded), *sorted(self.values)]
-        spelled = {spelling: value for value in values for spelling in (value, *_spellings(value))}
-        spelled |= {value: value for value in self.values}
-        return {spelling: value for spelling, value in spelled.items() if len(spelling) >= SHORTEST}
+        spelled = {one: value for value in values for one in (value, *_spellings(value)) if len(one) >= SHORTEST}
+        return spelled | {value: value for value in self.values}
 
     @cached_property
     def _whole_search(self) -> Search:
@@ -122,12 +122,13 @@ class Redactor:
 
 def _spellings(value: str) -> Iterator[str]:
     if len(value) <= _MOST_ESCAPED_CHARS and not (value.isascii() and value.isalnum()):
-        for escaped in (json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]):
-            yield from (escaped, escaped.replace("/", "\\/"), json.dumps(escaped, ensure_ascii=False)[1:-1])
-        yield from (repr(value)[1:-1], html.escape(value), value.replace("'", "''"), " ".join(value.split()))
-        yield from (quote(value, safe, errors="replace") for safe in ("", "/"))
-        yield quote_plus(value, errors="replace")
-        yield value.encode(errors="replace").decode("latin-1")  # Decoded Base64 is searched byte by byte.
+        in_url = quote(value, "", errors="replace")
+        yield from (in_url, in_url.replace("%2F", "/"), in_url.replace("%20", "+"), html.escape(value))
+        if _ESCAPED_IN_STRINGS.search(value):
+            for escaped in (json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1]):
+                yield from (escaped, escaped.replace("/", "\\/"), json.dumps(escaped, ensure_ascii=False)[1:-1])
+            yield from (repr(value)[1:-1], value.replace("'", "''"), " ".join(value.split()))
+            yield value.encode(errors="replace").decode("latin-1")  # Decoded Base64 is searched byte by byte.
     if login := decoded_login(value):
         password = login.partition(":")[2]
         yield from (login, password) if is_distinctive(password) else (login,)
