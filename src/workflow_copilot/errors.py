@@ -74,3 +74,8 @@ def wrong_kind_hint(field: str, identifier: str) -> str:
         return ""
     advice = _HOW_TO_GET.get((prefix, field)) or (own_field and f"it belongs in {own_field}")
     return f". That looks like {what}{f'; {advice}' if advice else ''}"
+
+
+def draining() -> ServiceError:
+    """Return the error that ends calls and streams when the replica shuts down."""
+    return ServiceError(ErrorReason.ERROR_REASON_DRAINING, "This replica is shutting down", retry_after=0.1)

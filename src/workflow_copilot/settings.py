@@ -9,12 +9,11 @@ from platformdirs import user_data_path
 from pydantic import AfterValidator, Field, FilePath, ValidationError, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from workflow_copilot import ENV_PREFIX as ENV_PREFIX
 from workflow_copilot.text import without_pydantic_prefix
 
 if TYPE_CHECKING:
     from workflow_copilot.workflow import Limits
-
-ENV_PREFIX = "WORKFLOW_COPILOT_"
 
 
 class SettingsError(Exception):

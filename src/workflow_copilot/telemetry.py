@@ -9,12 +9,20 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-import structlog
 from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from prometheus_client import Counter, Gauge, Histogram
-from structlog.typing import EventDict, FilteringBoundLogger
+
+# If structlog finds rich, it imports most of it for coloured tracebacks, which JSON logs do not have. That would take
+# a twentieth of a command's time, so rich is marked as absent meanwhile.
+_is_rich_hidden = sys.modules.setdefault("rich", None) is None  # type: ignore[arg-type]
+try:
+    import structlog
+    from structlog.typing import EventDict, FilteringBoundLogger
+finally:
+    if _is_rich_hidden:
+        del sys.modules["rich"]
 
 log: FilteringBoundLogger = structlog.get_logger()
 _tracer = trace.get_tracer("workflow_copilot")

@@ -15,7 +15,7 @@ from tests.support.calls import eventually
 from tests.support.paths import ROOT
 from workflow_copilot.background import scheduler, supervisor
 from workflow_copilot.background.supervisor import Loop, supervise
-from workflow_copilot.server import app
+from workflow_copilot.server import app, turn_services
 from workflow_copilot.store.database import unavailable
 
 PACKAGE = Path(workflow_copilot.__file__).parent
@@ -77,7 +77,8 @@ async def test_every_loop_of_the_service_is_logged_counted_and_run_again(start, 
 
         return dataclasses.replace(loop, run_round=run_round, starts_at_once=True)
 
-    monkeypatch.setattr(app, "supervise", lambda *loops: supervise(*map(failing_once, loops)))
+    for module in (app, turn_services):
+        monkeypatch.setattr(module, "supervise", lambda *loops: supervise(*map(failing_once, loops)))
     service = await start(database_url)
     await eventually(lambda: run_again == failed_before.keys())
     await service.stop()

@@ -3,11 +3,17 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from tests.support.service import COMMAND, environment
 from tests.support.turns import WORKFLOW
 from workflow_copilot import cli
+from workflow_copilot.cli.choices import Repairs
+from workflow_copilot.workflow import RepairMode
+
+FAILED_RUN = Path(__file__).with_name("runs") / "explain-wording-1.json"
 
 
 @pytest.fixture(autouse=True)
@@ -47,6 +53,55 @@ def test_what_a_hook_runs_has_none_of_the_servers_imports(command, also_not):
     assert "typer" in packages
     servers = {"grpc", "google", "anthropic", "httpx2", "asyncpg", "pydantic_settings", "opentelemetry", "uvloop"}
     assert not packages & (servers | also_not)
+
+
+def imported_by(command, tmp_path, **variables):
+    """Run a command with no server, and return the modules that its own process imported."""
+    program = [sys.executable, "-X", "importtime", *COMMAND[1:], *command.split()]
+    env = environment(XDG_DATA_HOME=str(tmp_path), WORKFLOW_COPILOT_DATABASE=f"sqlite:///{tmp_path}/db", **variables)
+    done = subprocess.run(program, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-2000:]
+    names = re.findall(r"(?m)\| +([\w.]+)$", done.stderr)
+    return {name.removeprefix("workflow_copilot.") for name in names}
+
+
+def test_help_imports_nothing_that_does_the_work(tmp_path):
+    modules = imported_by("--help", tmp_path)
+    assert {"cli.options", "store.organizations"} <= modules
+    assert not modules & {"cli.actions", "workflow", "telemetry", "client", "grpc", "yaml", "rich"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["incidents", "chat sound.yaml /check", "pull flows", "explain run.json"])
+def test_a_commands_own_service_imports_neither_the_model_nor_what_only_workers_need(command, tmp_path, skyvern):
+    (tmp_path / "run.json").write_bytes(FAILED_RUN.read_bytes())
+    modules = imported_by(command, tmp_path, WORKFLOW_COPILOT_SKYVERN_URL=skyvern.url, SKYVERN_API_KEY=skyvern.key)
+    assert "server.app" in modules
+    for_the_model = {"anthropic", "copilot.agent.loop"}
+    for_workers = {"PIL", "pypdfium2", "charset_normalizer", "browser.playback", "playwright"}
+    assert not modules & {*for_the_model, *for_workers, "prompt_toolkit", "rich.traceback", "asyncpg"}
+    assert ("copilot.runner" in modules) is not command.startswith("pull")
+
+
+@pytest.mark.slow
+def test_serve_has_loaded_all_that_a_turn_needs_when_it_is_ready(sqlite_url):
+    program = f"""
+import asyncio, sys
+from workflow_copilot.server.app import serve
+from workflow_copilot.settings import Settings
+
+async def main():
+    async with serve(Settings(database={sqlite_url!r}, listen="127.0.0.1:0")) as serving:
+        assert {{"anthropic", "workflow_copilot.copilot.agent.loop"}} <= set(sys.modules)
+        assert serving.resources.workers._all[0].is_alive
+
+asyncio.run(main())
+"""
+    subprocess.run([sys.executable, "-c", program], env=environment(), check=True)
+
+
+def test_convert_offers_every_mode_of_repair():
+    assert [choice.value for choice in Repairs] == [mode.value for mode in RepairMode]
 
 
 def test_help_lists_every_command_in_order(main):

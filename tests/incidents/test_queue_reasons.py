@@ -6,7 +6,8 @@ from tests.support.account import TEMPLATE, failing, reaching
 from tests.support.calls import eventually
 from tests.support.turns import DONE, HANG, open_turn, read_until, resume, send, set_wait
 from workflow_copilot.cli.incident_text import describe
-from workflow_copilot.copilot.runner import Runner, draining
+from workflow_copilot.copilot.runner import Runner
+from workflow_copilot.errors import draining
 from workflow_copilot.incidents import triage
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1.workflow_pb2 import Workflow

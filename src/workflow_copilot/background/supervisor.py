@@ -1,4 +1,4 @@
-"""The supervisor, which runs every background loop of a replica. `server/app.py` lists the loops.
+"""The supervisor, which runs every background loop of a replica. `server.app` and `server.turn_services` list them.
 
 A loop is a function that does one round of work, and may raise. The supervisor calls it repeatedly. An error is logged
 and counted, and the next round comes at the usual time. There is no backoff, because leases must be renewed and revoked

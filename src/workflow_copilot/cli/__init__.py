@@ -40,6 +40,9 @@ COMMANDS = {
     "mock-model": "mock_model",
 }
 
+OBJECTS_AT_START = 500_000
+"""More objects than a command's imports make, so that no garbage collection runs before its work begins."""
+
 
 class CommandGroup(TyperGroup):
     """A group of subcommands with plainer help and errors than Typer's own."""
@@ -79,7 +82,7 @@ def _modules_for(first_argument: str) -> list[str]:
 
 def main() -> None:
     # Most of a command's objects are modules and classes. By default they are scanned over and over, and again at exit.
-    gc.set_threshold(50_000)
+    gc.set_threshold(OBJECTS_AT_START)
     atexit.register(gc.freeze)
     app = typer.Typer(
         cls=CommandGroup,

@@ -21,15 +21,27 @@ T = TypeVar("T")
 
 
 def run_with_client(
-    work: Callable[[Client], Awaitable[T]], server: str | None, database: str | None, actor: str = ""
+    work: Callable[[Client], Awaitable[T]],
+    server: str | None,
+    database: str | None,
+    actor: str = "",
+    *,
+    with_turns: bool = True,
 ) -> T:
     """Connect as `connect` does, and run `work` with the client on a new event loop."""
 
     async def main() -> T:
-        async with connect(server, database, actor=actor) as client:
+        async with connect(server, database, actor=actor, with_turns=with_turns) as client:
             return await work(client)
 
     return run(main())
+
+
+def run_with_account(
+    work: Callable[[Client], Awaitable[T]], server: str | None, database: str | None, actor: str = ""
+) -> T:
+    """Run work that calls only WorkflowService and AccountService, for which a service starts sooner."""
+    return run_with_client(work, server, database, actor, with_turns=False)
 
 
 @contextlib.contextmanager
@@ -55,6 +67,7 @@ async def connect(
     *,
     scratch: bool = False,
     warm: bool = False,
+    with_turns: bool = True,
     actor: str = "",
     key_variable: str = "API_KEY",
     **settings: str | None,
@@ -63,8 +76,7 @@ async def connect(
 
     Without `server`, a service is started in this process. It keeps its data in `database`, which has the same default
     as for `serve`. With `scratch`, no other process uses the database, which by default is in a private folder that is
-    removed afterwards. With `warm`, it connects to the model as it starts, and not at the first call to it.
-    WORKFLOW_COPILOT_ACTOR overrides `actor`.
+    removed afterwards. For `warm` and `with_turns`, see `server.app.serve`. WORKFLOW_COPILOT_ACTOR overrides `actor`.
     """
     async with contextlib.AsyncExitStack() as stack:
         api_key = _variable(key_variable)
@@ -73,7 +85,7 @@ async def connect(
                 database = f"sqlite:///{stack.enter_context(private_folder()) / 'scratch.sqlite3'}"
             own_key = secrets.token_hex()  # A key is needed, since the machine's other users can reach the port.
             server = await stack.enter_async_context(
-                _own_service(own_key, scratch, warm, database=database, **settings)
+                _own_service(own_key, scratch, warm, with_turns, database=database, **settings)
             )
             api_key = own_key if scratch else api_key or own_key
         client = Client(
@@ -93,7 +105,9 @@ async def connect(
 
 
 @contextlib.asynccontextmanager
-async def _own_service(key: str, is_scratch: bool, warm: bool, **given: str | None) -> AsyncIterator[str]:
+async def _own_service(
+    key: str, is_scratch: bool, warm: bool, with_turns: bool, **given: str | None
+) -> AsyncIterator[str]:
     """Start the service in this process on a free loopback port, and yield its address.
 
     It resumes unfinished turns only in a temporary database, since in any other a `serve` process may be running them.
@@ -105,7 +119,7 @@ async def _own_service(key: str, is_scratch: bool, warm: bool, **given: str | No
         ["tls_cert", "tls_key", "tls_client_ca", "organization_header", "operator_key", "metrics_listen"]
     )
     settings = load_settings(listen="127.0.0.1:0", **given).model_copy(update=private)
-    async with serve(settings, take_over=is_scratch, own_key=key, warm=warm) as serving:
+    async with serve(settings, take_over=is_scratch, own_key=key, warm=warm, with_turns=with_turns) as serving:
         yield serving.address
 
 

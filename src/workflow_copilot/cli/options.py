@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
+from workflow_copilot import ENV_PREFIX
 from workflow_copilot.server.job_modules import JOB_MODULES
-from workflow_copilot.settings import ENV_PREFIX
 from workflow_copilot.workers.pool import prepare_workers
 
 

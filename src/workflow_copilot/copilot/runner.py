@@ -15,14 +15,13 @@ from datetime import timedelta
 
 from workflow_copilot import telemetry
 from workflow_copilot.copilot import slash_commands
-from workflow_copilot.copilot.agent import loop
 from workflow_copilot.copilot.checkpoint import Checkpoint, UnreadableCheckpoint
 from workflow_copilot.copilot.context import TurnContext
 from workflow_copilot.copilot.draft_jobs import Checked
 from workflow_copilot.copilot.endings import Ending, lock_turn
 from workflow_copilot.copilot.events import TurnSubscriptions, shown_text
 from workflow_copilot.copilot.journal import Fenced, Journal, JournalWriter
-from workflow_copilot.errors import ServiceError
+from workflow_copilot.errors import ServiceError, draining
 from workflow_copilot.llm import ModelFault
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import Access, AccessEnded, RevocationWatch, require_access
@@ -32,7 +31,6 @@ from workflow_copilot.store.event_log import Author
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.turns import TurnRow
 from workflow_copilot.telemetry import log
-from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.turn_pb2 import ErrorCode, Stage, StreamError, TextReset, TurnEvent, Usage
 from workflow_copilot.workers import fairness
 from workflow_copilot.workers.pool import CapExceeded
@@ -284,11 +282,6 @@ class Runner:
         self._subscriptions.close(draining())
 
 
-def draining() -> ServiceError:
-    """Return the error that ends calls and streams when the replica shuts down."""
-    return ServiceError(ErrorReason.ERROR_REASON_DRAINING, "This replica is shutting down", retry_after=0.1)
-
-
 async def _load(tx: Tx, turn: TurnRow) -> Start:
     checkpoint = Checkpoint.decode(await turns.load_checkpoint(tx, turn.id))
     return Start(checkpoint, await organizations.get(tx, turn.organization), await turns.events_after(tx, turn.id, 0))
@@ -300,6 +293,8 @@ async def _run_until_stopped(turn: TurnContext) -> None:
         if slash_commands.is_command(turn.request.message):
             await slash_commands.run(turn)
         else:
+            from workflow_copilot.copilot.agent import loop  # Most commands start a service and never get here.
+
             await loop.run(turn)
     except ModelFault as fault:
         await turn.fail(_model_error(fault))

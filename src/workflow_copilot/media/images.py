@@ -4,18 +4,18 @@ import contextlib
 import io
 import math
 from collections.abc import Iterator
-
-from PIL import Image
+from typing import TYPE_CHECKING
 
 from workflow_copilot.media import Media, Unreadable
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 FORMATS = {"PNG": "image/png", "JPEG": "image/jpeg", "GIF": "image/gif", "WEBP": "image/webp"}
 PATCH_PIXELS = 28  # A token stands for a square of this side.
 MOST_TOKENS = 4784  # The API scales a larger image down.
 SCREENSHOT_PIXELS = 2000
 SCREENSHOT_BYTES = 1 << 20
-
-Image.MAX_IMAGE_PIXELS = None  # Pillow would warn on standard error. Our own limit and the cap on memory apply.
 
 
 def media_type_of(content: bytes) -> str:
@@ -49,7 +49,10 @@ def fit_screenshot(content: bytes) -> Media:
 
 
 @contextlib.contextmanager
-def _opened(content: bytes) -> Iterator[Image.Image]:
+def _opened(content: bytes) -> Iterator["Image.Image"]:
+    from PIL import Image  # Only a worker that is given an image waits for this.
+
+    Image.MAX_IMAGE_PIXELS = None  # Pillow would warn on standard error. Our own limit and the cap on memory apply.
     try:
         with Image.open(io.BytesIO(content), formats=list(FORMATS)) as image:
             yield image
@@ -57,10 +60,10 @@ def _opened(content: bytes) -> Iterator[Image.Image]:
         raise Unreadable("is not a whole PNG, JPEG, GIF or WebP image") from None
 
 
-def _media(content: bytes, image: Image.Image) -> Media:
+def _media(content: bytes, image: "Image.Image") -> Media:
     media_type = FORMATS.get(image.format or "", FORMATS["JPEG"])  # Pillow calls a phone's JPEG with two frames MPO.
     return Media(content, media_type, _tokens(image))
 
 
-def _tokens(image: Image.Image) -> int:
+def _tokens(image: "Image.Image") -> int:
     return min(math.prod(math.ceil(side / PATCH_PIXELS) for side in image.size), MOST_TOKENS)

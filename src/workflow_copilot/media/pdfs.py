@@ -1,12 +1,17 @@
-"""Checks PDFs, extracts their text and splits them into parts. Claude reads each page as text and as a picture."""
+"""Checks PDFs, extracts their text and splits them into parts. Claude reads each page as text and as a picture.
+
+Only a worker that is given a PDF imports pypdfium2.
+"""
 
 import contextlib
 import io
 from collections.abc import Iterator
-
-import pypdfium2 as pdfium
+from typing import TYPE_CHECKING
 
 from workflow_copilot.media import CHARS_PER_TOKEN, Media, Unreadable
+
+if TYPE_CHECKING:
+    from pypdfium2 import PdfDocument
 
 MEDIA_TYPE = "application/pdf"
 PART_PAGES = 20
@@ -19,6 +24,8 @@ def is_pdf(content: bytes) -> bool:
 
 def read(content: bytes, max_pages: int) -> tuple[Media, list[str]]:
     """Read every page of a PDF, and return the PDF and each page's text. Raises Unreadable."""
+    import pypdfium2 as pdfium
+
     with _opened(content) as document:
         if len(document) > max_pages:
             raise Unreadable(f"has {len(document):,} pages; the limit is {max_pages:,}", max_pages)
@@ -43,7 +50,9 @@ def page_texts(content: bytes) -> list[str]:
 
 
 @contextlib.contextmanager
-def _opened(content: bytes) -> Iterator[pdfium.PdfDocument]:
+def _opened(content: bytes) -> Iterator["PdfDocument"]:
+    import pypdfium2 as pdfium
+
     try:
         with pdfium.PdfDocument(content) as document:
             yield document
@@ -52,7 +61,7 @@ def _opened(content: bytes) -> Iterator[pdfium.PdfDocument]:
         raise Unreadable("needs a password" if locked else "is not a whole PDF") from None
 
 
-def _texts(document: pdfium.PdfDocument, pages: range) -> list[str]:
+def _texts(document: "PdfDocument", pages: range) -> list[str]:
     texts = []
     for index in pages:
         with contextlib.closing(document[index]) as page:
@@ -60,7 +69,9 @@ def _texts(document: pdfium.PdfDocument, pages: range) -> list[str]:
     return texts
 
 
-def _copy(document: pdfium.PdfDocument, pages: range) -> bytes:
+def _copy(document: "PdfDocument", pages: range) -> bytes:
+    import pypdfium2 as pdfium
+
     content = io.BytesIO()
     with pdfium.PdfDocument.new() as copy:
         copy.import_pages(document, list(pages))

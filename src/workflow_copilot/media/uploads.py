@@ -11,8 +11,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from email.message import Message
 
-import charset_normalizer
-
 from workflow_copilot.media import Unreadable, images, pdfs
 from workflow_copilot.workflow.secrets.redact import Redactor, redact_and_find
 
@@ -121,6 +119,8 @@ def search(content: bytes, media_type: str, query: str) -> str:
 def _decode(content: bytes, charset: str | None) -> tuple[str, str]:
     """Return a text file's text, with LF for every line end, and the name of its encoding. Raises Unreadable."""
     encodings = ["utf_8", "utf_16", "utf_32", charset or "cp1252"]
+    import charset_normalizer  # Only a worker that is given a text file waits for this.
+
     # These options take the first encoding that fits. The library's guesses by language garble or refuse short tables.
     match = charset_normalizer.from_bytes(
         content, cp_isolation=encodings, steps=1, chunk_size=1, threshold=math.inf, preemptive_behaviour=False

@@ -11,28 +11,22 @@ import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 
 from workflow_copilot import encryption, revocation
-from workflow_copilot.background import retention, scheduler
+from workflow_copilot.background import retention
 from workflow_copilot.background.supervisor import Loop, supervise
 from workflow_copilot.browser import chromium
-from workflow_copilot.catalog import sending
-from workflow_copilot.copilot.runner import Runner, draining
-from workflow_copilot.copilot.service import Turns
-from workflow_copilot.incidents import grouping, regrouping, review
-from workflow_copilot.incidents.service import LAG_SECONDS, Incidents
+from workflow_copilot.errors import draining
+from workflow_copilot.incidents import grouping, review
 from workflow_copilot.llm.connection import connect_model
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import RevocationWatch
 from workflow_copilot.runs import scratch
-from workflow_copilot.runs.explain.explainer import Explainer
 from workflow_copilot.server import event_log, transport
 from workflow_copilot.server.admin import AdminService
 from workflow_copilot.server.event_log import EventService
 from workflow_copilot.server.job_modules import JOB_MODULES
 from workflow_copilot.server.rpc import Dispatcher
 from workflow_copilot.server.servicers.account import AccountService
-from workflow_copilot.server.servicers.activity import ActivityService
 from workflow_copilot.server.servicers.conversion import ConversionService
-from workflow_copilot.server.servicers.copilot import CopilotService
 from workflow_copilot.server.servicers.workflows import WorkflowService
 from workflow_copilot.server.standard_services import PROBE_SECONDS, Health, reflection_handlers
 from workflow_copilot.settings import Settings, SettingsError, is_loopback
@@ -40,10 +34,8 @@ from workflow_copilot.store import open_database, organizations
 from workflow_copilot.telemetry import log
 from workflow_copilot.v1 import (
     account_pb2,
-    activity_pb2,
     admin_pb2,
     conversion_pb2,
-    copilot_pb2,
     event_pb2,
     workflow_pb2,
 )
@@ -61,28 +53,29 @@ class Serving:
 
 @contextlib.asynccontextmanager
 async def serve(
-    settings: Settings, take_over: bool = True, own_key: str = "", warm: bool = True
+    settings: Settings, take_over: bool = True, own_key: str = "", warm: bool = True, with_turns: bool = True
 ) -> AsyncIterator[Serving]:
     """Run the service during the `async with`, then shut it down. Raises SettingsError if it cannot start.
 
     A command that embeds the service passes the other arguments. With `take_over` false, it takes over no turns and
     runs no background jobs, so it can share a database with a real replica. `own_key` is accepted as an API key of the
-    default organization, and calls with no key are then rejected. With `warm` false, the model's client and the
-    workers are started by the first call that needs them.
+    default organization, and calls with no key are then rejected. With `warm` false, the model's client, the
+    agent and the workers are loaded by the first call that needs them. With `with_turns` false, it has no
+    CopilotService and no ActivityService.
     """
     async with contextlib.AsyncExitStack() as stack:
         resources = await _open_resources(settings, take_over, warm, stack)
         await _require_authentication(resources)
-        explainer = Explainer(resources)
-        stack.push_async_callback(explainer.close)
         revocations = RevocationWatch(resources.database)
-        turns = Turns(resources, revocations)
-        incidents = Incidents(resources, explainer, turns)
+        turn_services = None
+        if with_turns:
+            from workflow_copilot.server.turn_services import TurnServices
+
+            turn_services = TurnServices(resources, revocations, warm, stack)
         events = EventService(resources.database, revocations)
         servicers: dict[Any, object] = {
-            copilot_pb2: CopilotService(resources, turns),
+            **(turn_services.servicers if turn_services else {}),
             workflow_pb2: WorkflowService(resources),
-            activity_pb2: ActivityService(resources, explainer, incidents),
             account_pb2: AccountService(resources),
             admin_pb2: AdminService(resources, settings.skyvern_key_folder),
             event_pb2: events,
@@ -112,14 +105,13 @@ async def serve(
         await server.start()
         # A command's own service has one client, which has gone by then.
         stack.push_async_callback(dispatcher.drain.stop, server, settings.drain_seconds, expects_calls=not own_key)
-        await turns.runner.start(take_over)
-        await stack.enter_async_context(supervise(*_turn_loops(resources, turns.runner)))
-        stack.push_async_callback(turns.runner.drain)
+        if turn_services:
+            await turn_services.start_turns(take_over)
         stack.callback(events.close, draining())
         stack.push_async_callback(status.set_ready, False)
-        stack.push_async_callback(incidents.scheduler.close)
-        loops = _upkeep_loops(resources, status, events) + (_job_loops(resources, incidents) if take_over else [])
-        await stack.enter_async_context(supervise(*loops))
+        if turn_services:
+            await turn_services.start_jobs(take_over)
+        await stack.enter_async_context(supervise(*_upkeep_loops(resources, status, events)))
 
         log.info("serving", address=address, model=settings.model if resources.model else None)
         yield Serving(address, resources)
@@ -130,15 +122,7 @@ def tune_garbage_collector() -> None:
     """Make Python's garbage collector, which stalls every stream, run less. Call this once the server has started."""
     gc.freeze()  # Modules and their classes stay for good, so no collection need walk them.
     gc.set_threshold(20_000)  # At the default of 700, a burst of new turns is walked again and again.
-
-
-def _turn_loops(resources: Resources, runner: Runner) -> list[Loop]:
-    """List the background loops that store turns' events, renew their leases, and listen to other replicas."""
-    return [
-        Loop("turn_events", runner.writer.write_due, None, runner.writer.wake),
-        Loop("turn_leases", runner.poll, runner.poll_seconds, runner.poll_now, starts_at_once=True),
-        Loop("notifications", partial(resources.database.listen, runner.on_hint), 0.5, starts_at_once=True),
-    ]
+    gc.enable()
 
 
 def _upkeep_loops(resources: Resources, status: Health, events: EventService) -> list[Loop]:
@@ -151,17 +135,6 @@ def _upkeep_loops(resources: Resources, status: Health, events: EventService) ->
         Loop("retention", partial(retention.erase_expired, resources), seconds),
         Loop("incident_reviews", partial(review.review_due, resources), review.POLL_SECONDS),
         Loop("incident_rewrites", partial(grouping.rewrite_due, resources), seconds),
-    ]
-
-
-def _job_loops(resources: Resources, incidents: Incidents) -> list[Loop]:
-    """List the background loops that run only under `serve`, and not in a command that embeds the service."""
-    lag_seconds = min(LAG_SECONDS, resources.settings.sync_interval_seconds)
-    return [
-        Loop("jobs", incidents.start_due_jobs, scheduler.POLL_SECONDS, incidents.scheduler.wake, starts_at_once=True),
-        Loop("regrouping", partial(regrouping.regroup, resources), regrouping.PAUSE_SECONDS, starts_at_once=True),
-        Loop("sync_lag", incidents.measure_sync_lag, lag_seconds, starts_at_once=True),
-        Loop("lost_sends", partial(sending.settle_lost_sends, resources), sending.SETTLE_EVERY_SECONDS),
     ]
 
 

@@ -23,8 +23,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 
 from workflow_copilot import telemetry
 from workflow_copilot.caller import Caller
-from workflow_copilot.copilot.runner import draining
-from workflow_copilot.errors import ServiceError, invalid
+from workflow_copilot.errors import ServiceError, draining, invalid
 from workflow_copilot.resources import Resources
 from workflow_copilot.revocation import RevocationWatch, require_access
 from workflow_copilot.server import access, fields, id_hints, redaction, statuses

@@ -11,7 +11,7 @@ import typer
 
 from workflow_copilot.cli.account.lock import Lock
 from workflow_copilot.cli.account.survey import Item, State, survey
-from workflow_copilot.cli.connect import login_name, run_with_client
+from workflow_copilot.cli.connect import login_name, run_with_account
 from workflow_copilot.cli.files import FileError, exit_on_file_error
 from workflow_copilot.cli.output import EXIT_BAD_INPUT, EXIT_FAILED, Printer, bad_input, stderr, stdout
 from workflow_copilot.client import CallError, Client
@@ -83,7 +83,7 @@ def run_session(
     try:
         with exit_on_file_error():
             lock = Lock(folder)
-            skipped = run_with_client(main, server, database, login_name())
+            skipped = run_with_account(main, server, database, login_name())
     except typer.Exit:
         raise typer.Exit(EXIT_BAD_INPUT) from None
     raise typer.Exit(EXIT_FAILED if skipped else 0)

@@ -11,7 +11,7 @@ from workflow_copilot.cli.account.pulling import Puller, PullOptions, import_to_
 from workflow_copilot.cli.account.pushing import Pusher, find_base, publish_file
 from workflow_copilot.cli.account.releases import roll_back, show_releases
 from workflow_copilot.cli.account.session import run_session, show_status
-from workflow_copilot.cli.connect import login_name, run_with_client
+from workflow_copilot.cli.connect import login_name, run_with_account
 from workflow_copilot.cli.files import STANDARD_INPUT, exit_on_file_error, read_file
 from workflow_copilot.cli.output import EXIT_FAILED, bad_input, fail, valid_text
 from workflow_copilot.v1 import workflow_pb2 as pb
@@ -25,9 +25,9 @@ def import_workflow(
     skyvern_id: str, path: Path | None, force: bool, with_secrets: bool, server: str | None, database: str | None
 ) -> None:
     if not path or str(path) == STANDARD_INPUT:
-        run_with_client(lambda client: import_to_stdout(client, skyvern_id, force, with_secrets), server, database)
+        run_with_account(lambda client: import_to_stdout(client, skyvern_id, force, with_secrets), server, database)
     elif path.parent.is_dir():
-        run_with_client(lambda client: import_to_file(client, skyvern_id, path, force, with_secrets), server, database)
+        run_with_account(lambda client: import_to_file(client, skyvern_id, path, force, with_secrets), server, database)
     else:
         fail(f"cannot write {path}: its folder does not exist")
 
@@ -60,7 +60,7 @@ def publish(
     )
     file = read_file(path)
     base = find_base(file, to, new)
-    result = run_with_client(lambda client: publish_file(client, file, base, options), server, database, login_name())
+    result = run_with_account(lambda client: publish_file(client, file, base, options), server, database, login_name())
     if exit_code and result.outcome != pb.PUBLISH_OUTCOME_UNCHANGED:
         raise typer.Exit(EXIT_WOULD_CHANGE)
 
@@ -111,7 +111,7 @@ def push(
 @exit_on_file_error(EXIT_FAILED)
 def releases(workflow: str, limit: int, server: str | None, database: str | None) -> None:
     skyvern_id = find_target(workflow).skyvern_id
-    run_with_client(lambda client: show_releases(client, skyvern_id, limit), server, database)
+    run_with_account(lambda client: show_releases(client, skyvern_id, limit), server, database)
 
 
 @exit_on_file_error(EXIT_FAILED)
@@ -130,7 +130,7 @@ def rollback(
     request = RollBackWorkflowRequest(
         to_skyvern_version=to or 0, note=valid_text(note), allow=kinds, validate_only=dry_run
     )
-    run_with_client(lambda client: roll_back(client, target, request, force), server, database, login_name())
+    run_with_account(lambda client: roll_back(client, target, request, force), server, database, login_name())
 
 
 def _allowed_kinds(allow: list[Allowed] | None, allow_warnings: bool) -> list[pb.RefusalKind.ValueType]:

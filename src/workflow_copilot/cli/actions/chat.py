@@ -19,7 +19,6 @@ from workflow_copilot.cli.terminal import slash_commands
 from workflow_copilot.cli.terminal.conversation import Conversation, ExitCode
 from workflow_copilot.cli.terminal.document import Document
 from workflow_copilot.cli.terminal.earlier_chat import KeptDatabase, chat_to_continue
-from workflow_copilot.cli.terminal.keyboard import Keyboard
 from workflow_copilot.cli.terminal.screen import Screen
 from workflow_copilot.v1.copilot_pb2 import SendMessageRequest
 
@@ -66,7 +65,7 @@ def chat(
         bad_input("the arguments are not valid UTF-8")
     if message is not None and not message.strip():
         bad_input("MESSAGE is empty")
-    raise typer.Exit(run(_chat(document, first, server, link, continues, Keyboard() if interactive else None)))
+    raise typer.Exit(run(_chat(document, first, server, link, continues, interactive)))
 
 
 async def _chat(
@@ -75,16 +74,20 @@ async def _chat(
     server: str | None,
     link: str | None,
     continues: bool,
-    keyboard: Keyboard | None,
+    interactive: bool,
 ) -> int:
     _cancel_on_hangup()
-    screen = Screen()
+    screen, keyboard = Screen(), None
+    if interactive:
+        from workflow_copilot.cli.terminal.keyboard import Keyboard  # prompt_toolkit is slow to import.
+
+        keyboard = Keyboard()
     with contextlib.suppress(asyncio.CancelledError), contextlib.ExitStack() as stack:
         kept = None if server or first.incident_id else KeptDatabase(document, stack.enter_context(private_folder()))
         if kept:
             kept.restore()
             _note_unseen_runs(document, screen)
-        is_for_model = keyboard is not None or not first.message.startswith("/")
+        is_for_model = interactive or not first.message.startswith("/")
         async with connect(server, kept.url if kept else None, scratch=kept is not None, warm=is_for_model) as client:
             is_linkable = server and not first.incident_id
             if is_linkable and (linked := await find_linked(client, Path(document.name), document.text, link)):

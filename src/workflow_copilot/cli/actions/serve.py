@@ -1,6 +1,7 @@
 """Runs the service until a signal stops it."""
 
 import asyncio
+import gc
 import os
 import signal
 from typing import Any
@@ -11,6 +12,7 @@ from workflow_copilot.settings import load_settings
 
 
 def serve(given: dict[str, Any]) -> None:
+    gc.disable()  # The imports make next to no garbage. It is enabled again once the server has started.
     run(_serve(given))
 
 

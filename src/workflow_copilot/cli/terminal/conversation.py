@@ -3,6 +3,7 @@
 import contextlib
 import enum
 import math
+from typing import TYPE_CHECKING
 
 import grpc
 
@@ -10,15 +11,18 @@ from workflow_copilot.cli.files import FileError
 from workflow_copilot.cli.output import utc_minute
 from workflow_copilot.cli.terminal.document import Document
 from workflow_copilot.cli.terminal.incident import open_incident, waiting_fix
-from workflow_copilot.cli.terminal.keyboard import Keyboard, option_or_text
 from workflow_copilot.cli.terminal.leftovers import Leftovers
 from workflow_copilot.cli.terminal.screen import Screen
 from workflow_copilot.cli.terminal.slash_commands import HELP, SlashCommands
 from workflow_copilot.cli.terminal.turn_view import TurnView, follow
+from workflow_copilot.cli.terminal.type_ahead import option_or_text
 from workflow_copilot.client import CallError, Client, Events
 from workflow_copilot.v1 import copilot_pb2 as pb
 from workflow_copilot.v1.proposal_pb2 import Proposal, ProposalState
 from workflow_copilot.v1.turn_pb2 import ResponseType, Turn, TurnEvent, TurnState, UserAction
+
+if TYPE_CHECKING:
+    from workflow_copilot.cli.terminal.keyboard import Keyboard
 
 _OPEN_STATES = (TurnState.TURN_STATE_RUNNING, TurnState.TURN_STATE_PAUSED)
 
@@ -44,7 +48,7 @@ class Conversation:
         client: Client,
         document: Document,
         screen: Screen,
-        keyboard: Keyboard | None,
+        keyboard: "Keyboard | None",
         first: pb.SendMessageRequest,
     ) -> None:
         self._client = client
@@ -278,7 +282,7 @@ class Conversation:
                 return await self._answer_pause(closing, self._keyboard)
         return None
 
-    async def _answer_pause(self, pause: TurnEvent, keyboard: Keyboard) -> Events:
+    async def _answer_pause(self, pause: TurnEvent, keyboard: "Keyboard") -> Events:
         offered = pause.user_action_required.draft_yaml
         choices = {"s": "Stop", "i": "Intervene", "c": "Continue"}
         if UserAction.USER_ACTION_PROPOSE in pause.user_action_required.actions:

@@ -17,8 +17,8 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from workflow_copilot.cli.output import in_words
-from workflow_copilot.cli.terminal.keyboard import TypeAhead
 from workflow_copilot.cli.terminal.screen import Screen
+from workflow_copilot.cli.terminal.type_ahead import TypeAhead
 from workflow_copilot.client import CallError, Client, Events
 from workflow_copilot.text import one_line, printable
 from workflow_copilot.v1.change_pb2 import ChangeKind

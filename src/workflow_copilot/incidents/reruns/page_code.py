@@ -15,7 +15,6 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Literal
 
-from workflow_copilot.browser.playback.scripts import only_reads
 from workflow_copilot.browser.static_locators import BUILDERS, Locator, Part
 from workflow_copilot.workflow.model.code import syntax
 from workflow_copilot.workflow.model.code.page.api import members
@@ -134,6 +133,8 @@ class PageCode:
         if not (isinstance(call, ast.Call) and call.func is node):  # It may be called later, under another name.
             return None if _KINDS.get(name) in ("goto", "fill", "select") else Act("other", node)
         if name in _SCRIPT_AT:
+            from workflow_copilot.browser.playback.scripts import only_reads  # Its package is slow to import.
+
             script = self._script(_argument(call, _SCRIPT_AT[name], "expression"))
             return None if script and only_reads(script) else Act("other", call)
         act = self._on_element(_KINDS.get(name, "other"), name, call)

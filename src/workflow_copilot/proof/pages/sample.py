@@ -10,7 +10,6 @@ from cachetools import FIFOCache
 from workflow_copilot.browser import chromium
 from workflow_copilot.proof.batches import run_in_batches
 from workflow_copilot.proof.pages.code_history import RUNS_LOOKED_AT, Breakage, breakages
-from workflow_copilot.proof.pages.judging import RunWithPages, judge_each
 from workflow_copilot.proof.pages.outlines import Dated, pages_changed_since
 from workflow_copilot.proof.pages.site_changes import page_of
 from workflow_copilot.proof.replay.judging import Candidate, StoredRun, stopped
@@ -172,6 +171,8 @@ class PageProof:
 
     async def _judge(self, sample: list[_Sampled]) -> None:
         """Judge the sample within the time for pages. Raises NoBrowser."""
+        from workflow_copilot.proof.pages.judging import judge_each  # Most replays have no pages, and need no playback.
+
         changed = await self._changed_pages(sample)
         seconds, has_started = self.resources.settings.page_replay_seconds, False
         job, browsers = partial(judge_each, self.candidate), self.resources.workers.browsers
@@ -243,7 +244,7 @@ def _badness(verdict: RunReplay) -> tuple[bool, bool]:
     return verdict.verdict == BROKEN, verdict.does_less or verdict.pages.differs
 
 
-def _stopped(run: RunWithPages, error: Exception, cap: float) -> RunReplay:
+def _stopped(run: tuple[StoredRun, bytes], error: Exception, cap: float) -> RunReplay:
     return stopped(run[0], error, cap)
 
 

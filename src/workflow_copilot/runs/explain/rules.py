@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, ValidationError, ValidationInfo
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from workflow_copilot.runs.explain.status import Category, Sentences, category_number, new_status
@@ -28,8 +28,9 @@ def _compile(pattern: str) -> Callable[[str], bool]:
         raise ValueError(f"bad regular expression: {str(error).splitlines()[-1].strip()}") from None
 
 
-def _pattern(pattern: str) -> str:
-    _compile(pattern)
+def _pattern(pattern: str, info: ValidationInfo) -> str:
+    if info.context:  # An operator's file is being read, whose faults are reported with their place.
+        _compile(pattern)
     return pattern.removeprefix("^")  # `_text_test` anchors it, after any prefixes that `wrappers` match.
 
 
@@ -78,16 +79,24 @@ class Rules:
 
     @functools.cached_property
     def _files(self) -> list[list[tuple[Rule, Callable[[str], bool] | None]]]:
-        """The rules of each file, with their tests. Compiling takes a moment, which most commands need not spend."""
+        """The rules of each file, with their tests.
+
+        Compiling takes a moment, so a test is compiled when a run first gets to it. With an operator's file, whose
+        wrappers go into every test, all are compiled now.
+        """
         operators_file = self._operators_file
         texts = [read_setting_file(operators_file)] if operators_file else []
         texts.append(b"\n".join(files(__package__).joinpath(name).read_bytes() for name in _BUILT_IN))
         try:
-            read = [_File.model_validate(tomllib.loads(text.decode("utf-8-sig"))) for text in texts]
+            parsed = [tomllib.loads(text.decode("utf-8-sig")) for text in texts]
+            read = [_File.model_validate(file, context=operators_file) for file in parsed]
             wrappers = _any_of([wrapper for file in read for wrapper in file.wrappers])
             if operators_file:
                 _check_names(read[0].rules)
-            return [[(rule, _text_test(rule, wrappers)) for rule in file.rules] for file in read]
+            return [
+                [(rule, _text_test(rule, wrappers, at_once=bool(operators_file))) for rule in file.rules]
+                for file in read
+            ]
         except ValueError as error:
             raise SettingsError(f"--activity-rules-file {operators_file}: {_in_one_line(error)}") from None
 
@@ -116,8 +125,11 @@ def _check_names(rules: Sequence[Rule]) -> None:
         raise ValueError(f"two rules are named {repeated!r}")
 
 
-def _text_test(rule: Rule, wrappers: str) -> Callable[[str], bool] | None:
-    return _compile(rf"(?i)^(?:{wrappers}\s*)*{_any_of(rule.patterns)}") if rule.patterns else None
+def _text_test(rule: Rule, wrappers: str, *, at_once: bool) -> Callable[[str], bool] | None:
+    if not rule.patterns:
+        return None
+    pattern = rf"(?i)^(?:{wrappers}\s*)*{_any_of(rule.patterns)}"
+    return _compile(pattern) if at_once else lambda error: _compile(pattern)(error)
 
 
 def _any_of(patterns: Sequence[str]) -> str:
