@@ -2,6 +2,9 @@
 
 When the conversation outgrows the model's context, it is compacted first: a separate call summarizes the messages, and
 the conversation restarts with the summary, the request and the draft.
+
+If the API refuses the turn's earlier replies, as for a thinking block's signature, the conversation restarts from the
+draft. That happens once, and a second refusal fails the turn.
 """
 
 import functools

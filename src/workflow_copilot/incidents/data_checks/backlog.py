@@ -1,7 +1,8 @@
 """Judges the runs that lacked history when they arrived, once older ones have followed.
 
 Nothing says when a backlog is complete. So storing an older run only counts it, and the next `review` goes through the
-latest runs once, oldest first, however many have come by then.
+latest runs once, oldest first, however many have come by then. It covers only the newest 100, so a longer backlog is
+judged whole only if it is recorded oldest first, as sync does.
 """
 
 from workflow_copilot.incidents import grouping

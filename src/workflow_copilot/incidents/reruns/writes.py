@@ -4,6 +4,9 @@ Today's answers may differ from the recorded ones, so a new run is simulated wit
 inputs can rule a write out. From the first branch or loop on unknown data, or block whose failure would be passed over,
 every later write is assumed. A write is repeated by the same block however it was edited, by another block with the
 same address apart from its query, ids and times, and by a block that is new or now writes elsewhere.
+
+A failed write counts if it may have taken effect: a timeout, a lost connection, a 3xx, 408, 499 or 5xx, or a failure
+that may follow a redirect. Any other 4xx does not, nor does a write that never connected or was never rendered.
 """
 
 import ast

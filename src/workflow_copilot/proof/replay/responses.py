@@ -6,6 +6,7 @@ is kept as an `Exchange`. `RecordedResponses` serves a changed text from those e
 Only a request that the run also made has a certain response. Any other makes its step uncertain, which the code calls a
 doubt. The simulation still goes on with what the same block got in the run, since a later step may be certain to fail.
 A changed write, such as a POST, is not uncertain: it is assumed to be accepted, unless the run's write was refused.
+A read with other headers is assumed to get the same response, unless that was a 4xx.
 """
 
 import re

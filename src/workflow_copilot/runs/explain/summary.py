@@ -1,4 +1,7 @@
-"""Asks the model to explain a run, and asks again if its answer is invalid."""
+"""Asks the model to explain a run, and asks again if its answer is invalid.
+
+A score that is out of range, or that calls a run a success although it did not complete, is never clamped.
+"""
 
 import asyncio
 import time
