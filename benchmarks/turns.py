@@ -1,4 +1,16 @@
-"""Time to first text and CPU per turn, beside the bare relay's. The servers take turns, on the same workflows."""
+"""Time to first text and CPU per turn, beside the bare relay's. The servers take turns, on the same workflows.
+
+The model answers after 200 ms, and then sends 200 deltas at 50 a second. It calls no tool. Each turn starts a chat with
+a newly generated workflow of 10 blocks, 100 or 1,000, which the service masks and checks before it calls the model.
+The service is `workflow-copilot serve` with its defaults and an API key, and flushes every commit to disk. CPU counts
+its threads and worker processes, but not PostgreSQL's server.
+
+One client gets 9 rounds, and 27 on the larger workflows. The 200 clients send at one instant, for 3 rounds. Times are
+medians over the rounds.
+
+Three savings help to pay for the service's work, and a relay could copy them all. The service merges deltas for 60 ms
+after the first, takes the SDK's events as plain JSON, and reads each stream less often when more than 25 are open.
+"""
 
 import asyncio
 import contextlib
@@ -9,6 +21,9 @@ from statistics import mean, median
 from benchmarks.model import Pace
 from benchmarks.report import Finding, at_most, percentile_99, progress
 from benchmarks.rig import LARGE_BLOCKS, ORDINARY_BLOCKS, Rig, Server
+
+FIRST_TEXT_TARGETS = {ORDINARY_BLOCKS: 1.1, LARGE_BLOCKS: 1.15, 1000: 2}
+"""The model's 200 ms are fixed, but the check before them follows the machine's speed, which may vary by a third."""
 
 
 @dataclass
@@ -22,11 +37,12 @@ async def one_client(rig: Rig) -> AsyncIterator[Finding]:
     async with _servers(rig) as servers:
         results = await _compare(rig, servers, Pace(rig.size.deltas), rig.size.rounds, 1, median)
         large = await _compare(rig, servers, Pace(deltas=1), 3 * rig.size.rounds, 1, median, LARGE_BLOCKS)
-    for finding in _findings(results, "median time to first text", 1.1):
+    for finding in _findings(results, "median time to first text", FIRST_TEXT_TARGETS[ORDINARY_BLOCKS]):
         yield finding
     for name in rig.databases:
         ours, relay = (median(large[server].first_text_ms) for server in (name, "relay"))
-        yield at_most(1.1, f"{name}, first text at {LARGE_BLOCKS} blocks", ours, relay, "the relay's")
+        what = f"{name}, first text at {LARGE_BLOCKS} blocks"
+        yield at_most(FIRST_TEXT_TARGETS[LARGE_BLOCKS], what, ours, relay, "the relay's")
 
 
 async def huge_workflow(rig: Rig) -> AsyncIterator[Finding]:
@@ -35,7 +51,7 @@ async def huge_workflow(rig: Rig) -> AsyncIterator[Finding]:
         results = await _compare(rig, servers, Pace(deltas=1), 3 * rig.size.rounds, 1, median, 1000)
     for name in rig.databases:
         ours, relay = (median(results[server].first_text_ms) for server in (name, "relay"))
-        yield at_most(None, f"{name}, first text at 1,000 blocks", ours, relay, "the relay's")
+        yield at_most(FIRST_TEXT_TARGETS[1000], f"{name}, first text at 1,000 blocks", ours, relay, "the relay's")
 
 
 async def many_clients(rig: Rig) -> AsyncIterator[Finding]:

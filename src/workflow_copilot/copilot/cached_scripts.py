@@ -20,7 +20,8 @@ async def find_dropped(
     resources: Resources, organization: str, workflow_id: str, base: str, draft: str
 ) -> DroppedScripts | None:
     """Return what publishing `draft` over `base` drops, or None if nothing or if the workflow runs without scripts."""
-    asked = await resources.database.read(runs.any_recent_with_scripts, organization, workflow_id, RECENT_RUNS)
+    read = resources.database.read_committed
+    asked = await read(runs.any_recent_with_scripts, organization, workflow_id, RECENT_RUNS)
     if draft == base or not (asked or _MAY_BE_SET_TO_SCRIPTS.search(base)):  # Most workflows need no worker.
         return None
     texts = resources.text(organization, base), resources.text(organization, draft)

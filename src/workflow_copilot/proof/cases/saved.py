@@ -183,7 +183,7 @@ class WorkflowCases:
 
         The cases of `added_yaml` are appended for `text`. Raises CaseError if they cannot be.
         """
-        saved = await self.resources.database.read(workflows.get_cases, self.organization, self.workflow_id)
+        saved = await self.resources.database.read_committed(workflows.get_cases, self.organization, self.workflow_id)
         if not saved.yaml and not added_yaml:
             return RebasedCases(text, "", CasesChange(base_revision=saved.revision))
         base_text = await self._latest_text() if base_text is None else base_text
