@@ -84,10 +84,12 @@ async def measure(rows: list[str], size: Size, databases: list[str], seed: int) 
         for name in rows:
             show(f"{name}: {ROWS[name].__doc__}")
             rig.rng.seed(f"{seed} {name}")  # A row run alone gets the same workflows.
+            began = time.monotonic()
             async with asyncio.timeout(None if name in UNTIMED else ROW_SECONDS):
                 async for line, is_met in ROWS[name](rig):
                     show(f"  {line}{'' if is_met else '  MISSED'}")
                     missed += not is_met
+            show(f"  The row took {time.monotonic() - began:.0f} seconds.")
     return missed
 
 

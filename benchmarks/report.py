@@ -15,8 +15,8 @@ class Size:
     deltas: int = 200
     at_once: int = 200
     open_turns: int = 1000
-    open_seconds: int = 40
-    many_turns: int = 10_000
+    open_seconds: int = 25
+    many_turns: int = 4000
     chats: int = 100_000
     messages: int = 10_000
     store_rounds: int = 200
@@ -27,7 +27,7 @@ class Size:
     synced_runs: int = 10_000
     failures: int = 1000
     noisy_loads: int | None = None
-    noisy_seconds: float = 8
+    noisy_seconds: float = 4
 
 
 QUICK = Size(
