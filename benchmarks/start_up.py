@@ -6,6 +6,10 @@ and one failed run, and a model is configured. `push` sends a change in each rou
 and is timed until it logs that it is serving. Its first turn is sent at that moment, to a model that answers at once.
 
 A command's workers load on a second core while the command itself does, so these ratios need two idle cores.
+
+Help should take no longer than a `check`, and a command with a service of its own three times as long. The targets add
+room for noise to that. Over half of the start of `serve` is the import of the model's SDK. That comes before it is
+ready, since otherwise the first turn would wait for it.
 """
 
 import asyncio
@@ -35,19 +39,14 @@ EXAMPLE = ROOT / "examples/invoices.yaml"
 READY, FIRST_TURN = "serve, until ready", "the first turn after it"
 TARGETS = {
     "--version": 1,
-    "--help": 1,
+    "--help": 1.1,
     "push --help": 1,
-    "organizations set --help": 1,
-    "test": 3,
-    "keys list": 3,
-    "status": 3,
-    "incidents": 3,
-    "explain": 3,
-    "releases": 3,
-    "push": 3,
-    "chat /check": 3,
-    READY: 7,
-    FIRST_TURN: 1,
+    "organizations set --help": 1.1,
+    "test": 2.5,
+    "keys list": 2,
+    **dict.fromkeys(["status", "incidents", "explain", "releases", "push", "chat /check"], 3.6),
+    READY: 8.5,
+    FIRST_TURN: 0.5,
 }
 """The most that each may take, as a multiple of a `check`."""
 
