@@ -8,6 +8,8 @@ import contextlib
 from dataclasses import dataclass
 from functools import partial
 
+from cachetools import TTLCache
+
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import ServiceError, too_large, wrong_kind_hint
 from workflow_copilot.json_input import Json
@@ -26,23 +28,42 @@ from workflow_copilot.v1.workflow_pb2 import (
     VersionSource,
     Workflow,
 )
+from workflow_copilot.workers.cache import KEEP_SECONDS
+from workflow_copilot.workers.fairness import current_tenant
 from workflow_copilot.workflow import ExportError
 from workflow_copilot.workflow.secrets.masking import MaskError
+from workflow_copilot.workflow.secrets.shapes import has_placeholders
+
+_read_lately: TTLCache[tuple[str, bytes], Copy] = TTLCache(
+    4 << 20, KEEP_SECONDS, getsizeof=lambda copy: 1000 + len(copy.yaml) + len(repr(copy.other_settings))
+)
+"""Copies by organization and content. A pull or a push lists the account, and then gets each workflow again."""
 
 
 async def read_copy(resources: Resources, answer: Json) -> Copy:
     """Convert Skyvern's JSON for a workflow into a Copy, in a worker. Raises ServiceError if that is impossible."""
+    key = current_tenant().organization, documents.fingerprint(answer)
+    if copy := _read_lately.get(key):
+        return copy
     try:
-        return await resources.workers.run(documents.read_copy, answer)
+        copy = await resources.workers.run(documents.read_copy, answer)
     except ExportError as error:
         message = f"Skyvern's copy cannot be written as a workflow: {error}"
         raise ServiceError(ErrorReason.ERROR_REASON_SKYVERN_REFUSED, message, http_status=200) from None
+    with contextlib.suppress(ValueError):  # It is larger than the whole cache.
+        _read_lately[key] = copy
+    return copy
 
 
 async def get_copy(resources: Resources, skyvern: Skyvern, skyvern_id: str, version: int = 0) -> Copy | None:
     """Fetch one version of Skyvern's workflow, by default the latest. Returns None if Skyvern does not have it."""
     answer = await skyvern.get_workflow(skyvern_id, version)
     return None if answer is None else await read_copy(resources, answer)
+
+
+async def filled(resources: Resources, text: str, copy: Copy) -> str:
+    """Replace a text's placeholders with the copy's secrets. Raises MaskError."""
+    return await resources.workers.run(placeholders.fill, text, copy.yaml) if has_placeholders(text) else text
 
 
 async def read_back(resources: Resources, organization: str, text: str, copy: Copy) -> ReadBack:
@@ -142,7 +163,7 @@ class Linker:
             text = before.yaml
         elif request.yaml not in ("", text):
             with contextlib.suppress(MaskError):
-                own = await self.resources.workers.run(placeholders.fill, request.yaml, copy.yaml)
+                own = await filled(self.resources, request.yaml, copy)
                 text = own if own == text or await self.matches(Workflow(yaml=own), copy) else text
         synced = before.skyvern_link.synced_version
         return await self.resources.database.write(_store_import, self.caller, request, copy, text, synced)

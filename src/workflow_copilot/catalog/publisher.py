@@ -11,7 +11,7 @@ from workflow_copilot.catalog.sending import Sender
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.json_input import Json
 from workflow_copilot.resources import Resources
-from workflow_copilot.skyvern import connection, documents, placeholders
+from workflow_copilot.skyvern import connection, documents
 from workflow_copilot.skyvern.client import Skyvern
 from workflow_copilot.skyvern.documents import Copy
 from workflow_copilot.store import Tx, releases, workflows
@@ -111,7 +111,7 @@ class Publisher:
 
         as_written = request.yaml if request.HasField("yaml") else stored.yaml
         try:
-            text = await run(placeholders.fill, as_written, copy.yaml) if copy else as_written
+            text = await copies.filled(self.resources, as_written, copy) if copy else as_written
         except MaskError:
             gate.check_base(stored)  # A changed copy may lack the placeholder's field, so report a stale base first.
             raise

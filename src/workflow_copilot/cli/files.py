@@ -99,8 +99,7 @@ def create_file(path: Path, text: str) -> WorkflowFile:
     """Create a file that does not exist yet, atomically."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".workflow-copilot-") as scratch:
-            draft = Path(scratch, "new")
+        with _draft_beside(path, 0o666) as draft:
             draft.write_bytes(text.encode())
             if os.path.lexists(path):
                 raise FileError(f"cannot write {path}: it exists already")
@@ -108,6 +107,17 @@ def create_file(path: Path, text: str) -> WorkflowFile:
     except OSError as error:
         raise FileError(f"cannot write {path}: {error.strerror}") from None
     return WorkflowFile(str(path), text, path=path)
+
+
+@contextlib.contextmanager
+def _draft_beside(path: Path, mode: int) -> Iterator[Path]:
+    """Create an empty hidden file, which is removed at the end unless it was renamed."""
+    draft = path.with_name(f".workflow-copilot-{os.urandom(8).hex()}")
+    draft.touch(mode, exist_ok=False)
+    try:
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def save_temporary_copy(path: Path, kind: str, content: bytes) -> Path:
@@ -132,8 +142,7 @@ def write_file(file: WorkflowFile, text: str) -> WorkflowFile:
         target = file.path.resolve()
         if not target.is_file() or not os.access(target, os.W_OK):
             raise FileError(f"cannot write {file.name}: it is gone, read-only or not a regular file")
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".workflow-copilot-") as scratch:
-            draft = Path(scratch, target.name)
+        with _draft_beside(target, 0o600) as draft:
             with draft.open("wb") as stream:
                 stream.write(file.encode(text))
                 stream.flush()

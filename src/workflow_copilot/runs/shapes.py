@@ -6,7 +6,7 @@ Replay uses shapes to pick varied runs, and an incident uses them to say what a 
 import hashlib
 import json
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from itertools import islice
 from typing import Any
@@ -34,11 +34,14 @@ class Shape:
         self._max_items, self._max_fields = max_items, max_fields
         self.types: dict[Path, set[str]] = {}
         """The types that were seen at each path. A null adds no type."""
-        self._counts: Counter[Path] = Counter()
+        self._counts: defaultdict[Path, int] = defaultdict(int)
 
     def add(self, value: object, path: Path = ()) -> None:
-        self.types.setdefault(path, set()).update([] if value is None else [_TYPES[type(value)]])
-        self._counts[path] += value is not None
+        types = self.types.setdefault(path, set())
+        if value is None:
+            return
+        types.add(_TYPES[type(value)])
+        self._counts[path] += 1
         if isinstance(value, list) and len(path) < MAX_DEPTH:
             for item in value[: self._max_items]:
                 self.add(item, (*path, "[]"))

@@ -24,6 +24,7 @@ from workflow_copilot.runs.fetch import RunFetcher
 from workflow_copilot.runs.record import ENDED
 from workflow_copilot.skyvern.client import Skyvern, pages_of_runs
 from workflow_copilot.skyvern.errors import is_rate_limit, is_skyvern_error, is_transient
+from workflow_copilot.skyvern.parallel import map_calls
 from workflow_copilot.skyvern.run_json import UNFINISHED, ListedRun, read_listed, started_by
 from workflow_copilot.store import runs, sync_queue
 from workflow_copilot.store.database import T, is_outage, now_micros
@@ -83,9 +84,7 @@ class Sync:
         self._linked = {workflow.skyvern_id: workflow for workflow in linked}
         self._skyvern_ids = {workflow.workflow_id: workflow.skyvern_id for workflow in linked}
         cursor = await self._list_new_runs()
-        for workflow in linked:
-            if workflow.since_time is None:
-                await self._list_earlier_runs(workflow)
+        await map_calls(self._list_earlier_runs, [one for one in linked if one.since_time is None], CONCURRENT_FETCHES)
         await self._find_newly_ended_runs()
 
         next_up = partial(sync_queue.next_batch, state="ended", due_by=LAST if retry_now else now_micros(), limit=BATCH)

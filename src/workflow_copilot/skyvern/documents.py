@@ -64,6 +64,7 @@ _RECORD_FIELDS = {
     "original_created_by",
     "effective_default_engine",
 }
+_READ_FIELDS = {"workflow_id", "workflow_permanent_id", "version", "created_at", "modified_at"}
 # Skyvern fills these in when they are left out. Its sentences are its own, so we know them only by their hashes.
 _STOCK_FIELDS = {"login": ["navigation_goal"], "human_interaction": ["instructions", "subject", "body"]}
 _STOCK_HASHES = {"ae611bcbaf61544e", "d9d2748c3d736288", "58119a6a082de070", "c88f900c82b61b4b"}
@@ -119,6 +120,12 @@ def read_copy(answer: Json) -> Copy:
         create_time=read_time(answer.get("created_at")),
         other_settings=_other_settings(answer),
     )
+
+
+def fingerprint(answer: Json) -> bytes:
+    """Hash all of an answer that `read_copy` depends on. Skyvern's routes differ in what else they say."""
+    read = {name: value for name, value in answer.items() if name not in _RECORD_FIELDS or name in _READ_FIELDS}
+    return hashlib.sha256(json.dumps(read).encode()).digest()
 
 
 def _other_settings(workflow: Json) -> Json:

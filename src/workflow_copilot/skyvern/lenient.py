@@ -6,8 +6,10 @@ from workflow_copilot.json_input import Json
 
 
 def as_text(value: object) -> str:
+    if not isinstance(value, str):
+        return ""
     # JSON can spell half of a surrogate pair, which no protobuf string can hold.
-    return value.encode(errors="replace").decode() if isinstance(value, str) else ""
+    return value if value.isascii() else value.encode(errors="replace").decode()
 
 
 def as_mapping(value: object) -> Json:

@@ -37,6 +37,8 @@ TEXT_CHARS = 5000
 
 FAILED_AT_LINE = "The code failed at line "
 UNFINISHED = ("created", "queued", "running", "paused")
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ID = re.compile(r"[A-Za-z0-9_-]{1,200}")
 
 
@@ -371,14 +373,15 @@ def read_status(value: object) -> RunStatus.ValueType:
 
 def read_time(value: object) -> Timestamp | None:
     """Parse one of Skyvern's times, which are in UTC unless they say otherwise. Returns None if it is no time."""
+    if not isinstance(value, str):
+        return None
     try:
-        moment = datetime.fromisoformat(as_text(value))
-        stamp = Timestamp()
-        stamp.FromDatetime(moment.replace(tzinfo=moment.tzinfo or UTC))
+        moment = datetime.fromisoformat(value)
+        since = moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC) - _EPOCH
     except (ValueError, OverflowError):
         return None
-    return stamp
+    return Timestamp(seconds=since.days * 86_400 + since.seconds, nanos=since.microseconds * 1000)
 
 
 def _json(value: object) -> str:
-    return as_text(json.dumps(value, ensure_ascii=False))
+    return as_text(_encode(value))

@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from workflow_copilot.cli.files import MAX_BYTES, FileError, create_file, has_workflow_name, read_file, write_file
 from workflow_copilot.v1.workflow_pb2 import SkyvernRevision
-from workflow_copilot.workflow import Limits, Source, SourceError, load
+from workflow_copilot.workflow import Limits, SourceError, WorkflowText, load
 from workflow_copilot.workflow.wording import quote
 
 NAME = "skyvern.lock"
@@ -22,7 +22,7 @@ FORMAT = 1
 
 _HEADER = f"# Written by `workflow-copilot pull` and `push`. Commit it with the workflows.\nformat: {FORMAT}\n"
 _CONFLICT = re.compile(r"^(?:<{7}|={7}|>{7})(?:\s|$)", re.MULTILINE)
-_LIMITS = Limits(max_bytes=MAX_BYTES)
+LIMITS = Limits(max_bytes=MAX_BYTES)
 
 
 class Entry(BaseModel):
@@ -42,12 +42,16 @@ class Entry(BaseModel):
         return SkyvernRevision(skyvern_workflow_id=self.id, skyvern_version=self.version, skyvern_digest=self.hash)
 
 
-def hash_of(text: str) -> str:
-    """Hash a workflow's data, ignoring comments, layout, line ends and the order of keys."""
+def hash_of(text: str | WorkflowText) -> str:
+    """Hash a workflow's data, ignoring comments, layout, line ends and the order of keys.
+
+    A WorkflowText, which saves parsing it again, must have `LIMITS`.
+    """
+    text = WorkflowText(text, LIMITS) if isinstance(text, str) else text
     try:
-        canonical = json.dumps(json.loads(json.dumps(Source(text, _LIMITS).root, default=str)), sort_keys=True)
+        canonical = json.dumps(json.loads(json.dumps(text.source.root, default=str)), sort_keys=True)
     except (SourceError, TypeError):
-        canonical = text
+        canonical = text.text
     return hashlib.sha256(canonical.encode(errors="surrogatepass")).hexdigest()[:16]
 
 
@@ -115,7 +119,7 @@ def _parse(path: str, text: str) -> dict[str, Entry]:
             "version and remove git's markers; then run `pull`"
         )
     try:
-        data = load(text, limits=_LIMITS) if text.strip() else {"format": FORMAT}
+        data = load(text, limits=LIMITS) if text.strip() else {"format": FORMAT}
     except SourceError as error:
         raise FileError(f"cannot read {path}:{error.diagnostic}") from None
     if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:

@@ -15,7 +15,7 @@ from pathlib import Path
 from workflow_copilot.catalog.copies import last_seen
 from workflow_copilot.cli.account.cases_file import CasesFile
 from workflow_copilot.cli.account.linking import find_stored, text_of
-from workflow_copilot.cli.account.lock import hash_of, place_for
+from workflow_copilot.cli.account.lock import LIMITS, hash_of, place_for
 from workflow_copilot.cli.account.reports import describe_revision
 from workflow_copilot.cli.account.session import ACCEPTED_CHANGE_WAITS, Session
 from workflow_copilot.cli.account.survey import Item, State, survey_one
@@ -98,13 +98,12 @@ class Puller:
     def _create(self, item: Item, copy: SkyvernWorkflow) -> WorkflowFile:
         name = item.name or self._names.new(copy.title, copy.revision.skyvern_workflow_id)
         path = self._lock.folder / name
-        text = WorkflowText(copy.yaml, self._limits)
+        text = WorkflowText(copy.yaml, LIMITS)
         text = text if self._options.with_secrets else text.masked
         file = create_file(path, _as_json(text.text) if path.suffix.lower() == ".json" else text.text)
-        self._lock.record(name, copy.revision, hash_of(file.text))
-        self._report(
-            name, file, text.changed_to(file.text), "restored, since Skyvern still has it" if item.entry else "new"
-        )
+        text = text.changed_to(file.text)
+        self._lock.record(name, copy.revision, hash_of(text))
+        self._report(name, file, text, "restored, since Skyvern still has it" if item.entry else "new")
         return file
 
     def _update(self, item: Item, file: WorkflowFile, copy: SkyvernWorkflow) -> WorkflowFile | None:
@@ -208,7 +207,7 @@ class Puller:
         text = text if self._options.with_secrets else mask(text, file.text)
         if text != file.text:
             file = write_file(file, text)
-            self._report(item.name, file, WorkflowText(file.text, self._limits), what)
+            self._report(item.name, file, WorkflowText(file.text, LIMITS), what)
         return file
 
     def _report(self, name: str, file: WorkflowFile, text: WorkflowText, what: str) -> None:

@@ -99,10 +99,10 @@ class Item:
             text = fill(self.file.text, copy.yaml)
         except MaskError:
             return False
-        if (self.file_hash if text == self.file.text else locks.hash_of(text)) == locks.hash_of(copy.yaml):
+        theirs = WorkflowText(copy.yaml, locks.LIMITS)
+        if (self.file_hash if text == self.file.text else locks.hash_of(text)) == locks.hash_of(theirs):
             return True
-        limits = limits_from_environment()
-        return documents.is_equivalent(WorkflowText(text, limits), WorkflowText(copy.yaml, limits))
+        return documents.is_equivalent(WorkflowText(text, limits_from_environment()), theirs)
 
     def __str__(self) -> str:
         if self.name or not self.copy:

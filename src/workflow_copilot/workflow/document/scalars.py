@@ -71,10 +71,8 @@ _LOOKS_TYPED = re.compile(r"\d{4}-\d\d?-\d\d?|[-+.]?\d[\d._]*(?:[eE][-+]?\d+)?$|
 
 def write_scalar(value: Any, *, flow: bool = False, style: str = "", as_json: bool = False) -> str:
     """Write a value as one line of text, in the quoting `style` if the value allows that."""
-    if isinstance(value, float):
-        return _write_float(value)
     if not isinstance(value, str):
-        return json.dumps(value)
+        return _write_float(value) if isinstance(value, float) else json.dumps(value)
     if isinstance(value, BareWord) and not as_json:
         return str(value)
     if as_json or style == '"' or _NEEDS_ESCAPE.search(value) or "\n" in value or "\t" in value:
@@ -88,6 +86,8 @@ def write_scalar(value: Any, *, flow: bool = False, style: str = "", as_json: bo
 
 def can_be_plain(text: str, *, flow: bool) -> bool:
     """Tell whether a string reads back the same when it is written without quotes."""
+    if text.isidentifier():  # Most keys and values are one word.
+        return text not in WORDS
     if _NOT_PLAIN.search(text) or _LOOKS_TYPED.match(text) or (flow and _NOT_PLAIN_IN_FLOW.search(text)):
         return False
     try:

@@ -118,7 +118,7 @@ class _Writer:
         entries = self.layout.entries(old) if old else []
         self.shift = shift = column - self.layout.column(old.start) if old else outer_shift
         items = self.matcher.items(old, new)
-        kept = {id(item.was) for item in items}
+        kept = {id(item.was) for item in items} if entries else ()
         spaced = isinstance(old, Seq) and len(old) > 1 and all(self.gap(e).count("\n") > 1 for e in entries[1:])
         # A comment between entries stays when the entry after it goes.
         orphaned = deque(entry for entry in entries if id(entry) not in kept and "#" in self.gap(entry))
