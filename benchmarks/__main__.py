@@ -16,6 +16,7 @@ import uvloop
 
 from benchmarks import (
     account,
+    calls,
     cases,
     conversion,
     editing,
@@ -72,6 +73,7 @@ ROWS = {
     "sync-one-cause": sync.one_cause,
     "sync-turns": sync.turns_during_sync,
     "wrong-data": wrong_data.wrong_data,
+    "calls": calls.calls,
     "start-up": start_up.start_up,
     "conversion": conversions,
 }

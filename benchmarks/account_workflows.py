@@ -10,9 +10,9 @@ VERBS = ["open", "find", "check", "download", "approve", "compare", "update", "s
 TYPES = ["navigation", "navigation", "extraction", "extraction", "action", "goto_url", "http_request", "wait"]
 
 
-def workflow(rng: random.Random, number: int) -> dict:
+def workflow(rng: random.Random, number: int, count: int = 0) -> dict:
     site, key = f"https://{rng.choice(NOUNS)}{number}.example", f"{rng.choice(NOUNS)}_id"
-    count = rng.randint(FEWEST_BLOCKS, MOST_BLOCKS)
+    count = count or rng.randint(FEWEST_BLOCKS, MOST_BLOCKS)
     blocks = [
         _block(rng, "navigation" if index == 0 else rng.choice(TYPES), index, site, key) for index in range(count)
     ]

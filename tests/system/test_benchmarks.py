@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks import editing
 from benchmarks.__main__ import ROWS
+from benchmarks.calls import commands, rpcs
 from benchmarks.model_bytes import cached_share
 from benchmarks.report import QUICK, at_most, percentile_99
 from benchmarks.rig import open_rig
@@ -39,6 +40,12 @@ async def test_the_rows_run_at_the_quick_size(monkeypatch):
 async def test_the_rows_on_an_account_run_at_the_quick_size(row, findings):
     async with open_rig(QUICK, ["SQLite"], seed=1) as rig:
         assert len([finding async for finding in ROWS[row](rig)]) == findings
+
+
+@pytest.mark.timeout(600)
+async def test_every_command_and_rpc_of_the_table_succeeds():
+    async with open_rig(QUICK, ["SQLite"], seed=1) as rig:
+        assert len([finding async for finding in ROWS["calls"](rig)]) == 2 + len(commands.LINES) + len(rpcs.LINES)
 
 
 def test_a_figure_past_its_target_is_missed():
