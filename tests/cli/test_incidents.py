@@ -9,7 +9,7 @@ from tests.support.account import TEMPLATE, failing, reaching
 from tests.support.ledger import Ledger, swapped
 from tests.support.runs import ran, run_of
 from tests.support.terminal import piped
-from tests.support.turns import DONE, history, set_wait, stored
+from tests.support.turns import DONE, history, send, set_wait, stored
 from workflow_copilot.testing import Step
 from workflow_copilot.v1 import activity_pb2 as pb
 from workflow_copilot.v1.copilot_pb2 import CancelTurnRequest
@@ -41,6 +41,19 @@ async def test_the_commands_list_a_waiting_fix_and_yes_accepts_no_guess(account,
     muted = await piped("incidents", "--mute", incident_id, "--all", "--json", *server)
     (shown,) = [json.loads(line) for line in muted.out.splitlines() if incident_id in line]
     assert (shown["state"], shown["fix_state"]) == ("INCIDENT_STATE_MUTED", "FIX_STATE_WAITING")
+
+
+async def test_yes_says_truly_why_it_holds_a_proposal_that_was_not_made_for_the_incident(account, model, tmp_path):
+    await account.set(draft_fixes=True)
+    model.play(DONE)
+    account.run(failing(TEMPLATE))
+    await account.sync()
+    incident, service = await reaching(account, pb.FIX_STATE_NOT_PROPOSED), account.service
+    model.play(set_wait(9), DONE)
+    await send(service, chat_id=incident.chat_id)
+    file = tmp_path / "new.yaml"
+    result = await piped("chat", str(file), "--incident", incident.incident_id, "--yes", "--server", service.address)
+    assert result.code == 3 and "it is not marked as this incident's fix" in result.err
 
 
 async def test_chat_meets_a_fix_that_paused_and_writes_a_file_that_does_not_exist(account, model, tmp_path):

@@ -155,6 +155,8 @@ async def test_a_text_is_the_same_however_it_was_saved(service, model):
         ("│;id\n≥;1\n", "utf-8", ""),
         ('<meta charset="windows-1252">Zoë\n', "utf-8", ""),
         ("Имя;Пароль\nann;§\n", "cp1251", "text/csv; charset=windows-1251"),
+        ("user;password\nann;§\n", "utf-16-le", "text/csv; charset=utf-16le"),
+        ("user;password\nann;§\n", "utf-32-le", "text/csv; charset=utf-32le"),
     ],
 )
 async def test_the_model_gets_the_letters_of_a_table_and_not_its_passwords(service, model, text, encoding, media_type):

@@ -119,6 +119,8 @@ def search(content: bytes, media_type: str, query: str) -> str:
 def _decode(content: bytes, charset: str | None) -> tuple[str, str]:
     """Return a text file's text, with LF for every line end, and the name of its encoding. Raises Unreadable."""
     encodings = ["utf_8", "utf_16", "utf_32", charset or "cp1252"]
+    if b"\0" in content:  # ASCII text in UTF-16 is also valid UTF-8, which would come before the charset that is named.
+        encodings.remove("utf_8")
     import charset_normalizer  # Only a worker that is given a text file waits for this.
 
     # These options take the first encoding that fits. The library's guesses by language garble or refuse short tables.

@@ -114,7 +114,7 @@ class Screen:
         if proposal.HasField("saving"):
             self._saving(proposal.saving)
         if proposal.hold_reasons:
-            reasons = "; ".join(_HOLDS.get(reason, "the service asks for a review") for reason in proposal.hold_reasons)
+            reasons = "; ".join(_why_held(proposal, reason) for reason in proposal.hold_reasons)
             self.note(f"Not accepted automatically: {reasons}.", "yellow")
 
     def _diff(self, name: str, diff: str) -> None:
@@ -158,6 +158,13 @@ class Screen:
             self.note(line, "yellow" if serious else "dim")
         if len(lines) > LISTED:
             self.note(f"... and {len(lines) - LISTED:,} more")
+
+
+def _why_held(proposal: Proposal, reason: HoldReason.ValueType) -> str:
+    if reason == HoldReason.HOLD_REASON_NO_EVIDENCE and not proposal.incident_id:
+        # Nobody looked for evidence, so its replay may well show a run of the incident as fixed.
+        return "it is not marked as this incident's fix, so a person must judge its replay"
+    return _HOLDS.get(reason, "the service asks for a review")
 
 
 def _diff_lines(diff: str, name: str) -> Iterator[Text]:
