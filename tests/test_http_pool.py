@@ -103,3 +103,17 @@ async def test_the_environments_proxy_is_used(ask, monkeypatch, variable, exempt
         monkeypatch.setenv("no_proxy", exempt)
         await ask(server.url)
     assert (len(server.requests), len(proxy.requests)) == (is_direct, not is_direct)
+
+
+@pytest.mark.parametrize(
+    ("entries", "is_exempt"),
+    [
+        (
+            ["shop.test", ".shop.test", "*.shop.test", "API.shop.test", "api.shop.test:8000", "http://api.shop.test"],
+            True,
+        ),
+        (["", "hop.test", ".api.shop.test", "api.shop.test:80", "10.0.0.0/8"], False),
+    ],
+)
+def test_no_proxy_names_hosts_and_domains(entries, is_exempt):
+    assert {http_pool._is_exempt("api.shop.test", 8000, entry) for entry in entries} == {is_exempt}

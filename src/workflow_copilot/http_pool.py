@@ -101,10 +101,15 @@ def _proxy_for(url: str) -> str | None:
 
     proxies, parts = request.getproxies(), urlsplit(url)
     proxy, host = proxies.get(parts.scheme) or proxies.get("all"), parts.hostname or ""
-    if not proxy or request.proxy_bypass(parts.netloc.rpartition("@")[2]):
+    if not proxy or any(_is_exempt(host, parts.port, entry) for entry in proxies.get("no", "").split(",")):
         return None
-    for exempt in map(str.strip, proxies.get("no", "").split(",")):  # urllib knows no networks, such as 10.0.0.0/8.
-        with contextlib.suppress(ValueError):
-            if exempt == "*" or ipaddress.ip_address(host) in ipaddress.ip_network(exempt, strict=False):
-                return None
     return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _is_exempt(host: str, port: int | None, entry: str) -> bool:
+    """Tell whether an entry of NO_PROXY covers a server. Unlike urllib, this knows wildcards and networks."""
+    entry = entry.strip().lower().rpartition("://")[2].removesuffix(f":{port}").strip("[]")
+    with contextlib.suppress(ValueError):
+        return ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False)
+    suffix = entry.removeprefix("*") if entry.startswith((".", "*.")) else f".{entry}"
+    return bool(entry) and (entry in ("*", host) or host.endswith(suffix))

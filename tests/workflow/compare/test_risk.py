@@ -7,12 +7,16 @@ import pytest
 from tests.support.sketch import block, fork, loop, parameter, workflow
 from workflow_copilot.workflow.checks.read import read_or_empty
 from workflow_copilot.workflow.compare import risk
-from workflow_copilot.workflow.compare.risk import Risk, RiskKind, risks
+from workflow_copilot.workflow.compare.risk import Risk, RiskKind, risks_between
 
 LOGIN = {"parameter_type": "credential", "key": "login", "credential_id": "cred_1"}
 OLD, NEW = "https://portal.example.com", "https://other.example.net"
 SIGN_IN = block("sign_in", "login", url=OLD, parameter_keys=["login"])
 FILL = block("fill", "navigation", navigation_goal="Fill the form", parameter_keys=["login"])
+
+
+def risks(before, after):
+    return risks_between(read_or_empty(before), read_or_empty(after), before)
 
 
 def flow(*blocks, parameters=(), **settings):

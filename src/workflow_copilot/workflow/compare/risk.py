@@ -18,7 +18,6 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from ..checks.read import read_or_empty
 from ..format.schema import LOGIN_SUFFIXES, Role, fields_with
 from ..model import templates
 from ..model.analysis import Analysis
@@ -102,11 +101,6 @@ _MESSAGES = {
 }
 _SHARED_SESSION = "share its browser session, which may be signed in with {secret}, with the workflow {destination}"
 _ROUTING_FIELDS = ("block_type", NEXT, "branch_conditions")
-
-
-def risks(before: str, after: str) -> list[Risk]:
-    """List the risks of changing the workflow text `before` into `after`."""
-    return risks_between(read_or_empty(before), read_or_empty(after), before)
 
 
 def risks_between(old: Analysis, new: Analysis, old_text: str, trusted: Collection[str] = ()) -> list[Risk]:
