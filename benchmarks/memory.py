@@ -1,6 +1,6 @@
 """The resident memory of the service and its two workers, with shared pages counted once.
 
-`open-turns` has 1,000 turns stream at once, each for 25 seconds. `many-turns` sends 4,000 turns from 20 clients, with
+`open-turns` has 1,000 turns stream at once, each for 40 seconds. `many-turns` sends 4,000 turns from 20 clients, with
 new workflows of 3 blocks, and allows 5% of growth over the second half. Run no other copy of the service beside these
 rows: the two would split the pages of their libraries, and each would seem about 10 MB smaller.
 """

@@ -15,7 +15,7 @@ class Size:
     deltas: int = 200
     at_once: int = 200
     open_turns: int = 1000
-    open_seconds: int = 25
+    open_seconds: int = 40
     many_turns: int = 4000
     chats: int = 100_000
     messages: int = 10_000
