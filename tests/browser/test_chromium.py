@@ -237,4 +237,4 @@ def test_it_says_what_to_install(monkeypatch):
     assert chromium.why_unavailable().startswith("Chromium is not on the path")
 
     monkeypatch.setitem(sys.modules, "playwright", None)
-    assert 'pip install ".[browser]"' in chromium.why_unavailable()
+    assert "pip install playwright" in chromium.why_unavailable()

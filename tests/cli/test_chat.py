@@ -128,7 +128,21 @@ async def test_a_refusal_is_one_line(chat, flags, named):
 
 async def test_a_wrong_address_is_one_line(file):
     result = await piped("chat", file, "/check", "--server", "127.0.0.1:9")
-    assert (result.code, result.err) == (1, "workflow-copilot: cannot reach the service at 127.0.0.1:9\n")
+    assert result.code == 1
+    assert re.fullmatch(r"workflow-copilot: cannot reach the service at 127.0.0.1:9: .*refused.*\n", result.err)
+
+
+async def test_a_failed_handshake_is_one_line_that_names_it(service, file):
+    result = await piped("chat", file, "/check", "--server", f"https://{service.address}")
+    (line,) = result.err.splitlines()
+    assert result.code == 1 and "handshake" in line.lower()
+
+
+async def test_with_its_own_service_it_says_how_to_see_why_the_model_failed(model, file, monkeypatch):
+    model.script = lambda _: Step(status=400, error_message="This model takes no effort")
+    variable, value = re.search(r"run this with (\w+)=(\w+)", (await piped("chat", file, "Wait longer")).err).groups()
+    monkeypatch.setenv(variable, value)
+    assert "This model takes no effort" in (await piped("chat", file, "Wait longer")).err
 
 
 async def test_its_own_service_is_private_and_gone_after_a_kill(model, file, tmp_path):

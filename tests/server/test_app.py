@@ -1,6 +1,7 @@
 """Starting the service: its settings, its ports, health and reflection."""
 
 import asyncio
+import json
 import subprocess
 
 import pytest
@@ -36,6 +37,22 @@ def test_a_wrong_setting_stops_start_up_with_one_line(arguments, variables, name
     )
     (line,) = result.stderr.splitlines()
     assert result.returncode == 2 and names in line and "hunter2" not in line
+
+
+@pytest.mark.slow
+def test_it_warns_of_a_misspelt_variable_and_a_missing_browser_but_not_of_others_variables(sqlite_url):
+    names = ["MAX_RETRYS", "CHROMIUM", "SERVER", "API_KEY", "ACTOR", "CLIENT_CERT", "SERVICE_HOST", "PORT"]
+    variables = environment(**{f"WORKFLOW_COPILOT_{name}": "/nowhere" for name in names})
+    command = [*COMMAND, "serve", "--listen", "127.0.0.1:0", "--database", sqlite_url]
+    with subprocess.Popen(command, env=variables, stderr=subprocess.PIPE, text=True) as process:
+        first = json.loads(process.stderr.readline())
+        process.terminate()
+        logged = [json.loads(line) for line in process.stderr]
+    assert first["event"] == "serving"
+    assert [(line["event"], line.get("did_you_mean")) for line in logged if line["level"] == "warning"] == [
+        ("unknown variable", "WORKFLOW_COPILOT_MAX_RETRIES"),
+        ("pages cannot be replayed", None),
+    ]
 
 
 async def test_a_port_in_use_is_refused(start):

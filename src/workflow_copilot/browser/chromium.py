@@ -66,7 +66,7 @@ class NoBrowser(Exception):
 def why_unavailable() -> str:
     """Say what must be installed before pages can be replayed, or return "". This starts and imports nothing."""
     if importlib.util.find_spec("playwright") is None:
-        return 'the extra `browser` is not installed (pip install ".[browser]")'
+        return "the extra `browser` is not installed (pip install playwright)"
     if _program():
         return ""
     if os.environ.get(PATH_VARIABLE):

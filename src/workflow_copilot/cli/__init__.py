@@ -3,6 +3,7 @@
 import atexit
 import gc
 import importlib
+import os
 import sys
 from typing import Any
 
@@ -84,6 +85,7 @@ def main() -> None:
     # Most of a command's objects are modules and classes. By default they are scanned over and over, and again at exit.
     gc.set_threshold(OBJECTS_AT_START)
     atexit.register(gc.freeze)
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # gRPC's own log lines would break up our errors and JSON logs.
     app = typer.Typer(
         cls=CommandGroup,
         callback=_root,

@@ -3,6 +3,7 @@
 import contextlib
 import getpass
 import os
+import re
 import secrets
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -16,6 +17,7 @@ from workflow_copilot.cli.output import bad_input, fail
 from workflow_copilot.cli.running import run
 from workflow_copilot.client import CallError, Client
 from workflow_copilot.settings import ENV_PREFIX, load_settings, read_setting_file
+from workflow_copilot.text import one_line
 
 T = TypeVar("T")
 
@@ -99,9 +101,16 @@ async def connect(
         except (grpc.aio.AioRpcError, CallError) as raw:
             error = raw if isinstance(raw, CallError) else CallError(raw)
             if error.code == grpc.StatusCode.UNAVAILABLE and not error.reason:
-                fail(f"cannot reach the service at {server}")
+                fail(f"cannot reach the service at {server}: {_last_error(error)}")
             advice = f"; set {ENV_PREFIX}{key_variable}" if error.reason == "UNAUTHENTICATED" else ""
             fail(f"{error}{advice} [{error.reason or error.code.name}]")
+
+
+def _last_error(error: CallError) -> str:
+    """Return gRPC's words for why a connection failed, such as a refused certificate, without their preamble."""
+    return re.sub(
+        r"^failed to connect to all addresses; last error: \w+: (ipv[46]:\S+ )?", "", one_line(str(error), 300)
+    )
 
 
 @contextlib.asynccontextmanager

@@ -8,7 +8,7 @@ import importlib.util
 import os
 
 from workflow_copilot.llm import Listener, Model, ModelFault, ModelReply, ModelRequest
-from workflow_copilot.settings import Settings, SettingsError
+from workflow_copilot.settings import Settings, SettingsError, http_url
 from workflow_copilot.telemetry import log
 from workflow_copilot.v1.turn_pb2 import ErrorCode
 
@@ -31,8 +31,24 @@ def connect_model(settings: Settings, at_once: bool = True) -> Model | None:
         return None
     needed = {"bedrock": "botocore", "vertex": "google.auth"}.get(provider)
     if needed and not importlib.util.find_spec(needed):
-        raise SettingsError(f"--provider {provider} needs the package's [{provider}] extra")
+        raise SettingsError(f'--provider {provider} needs the extra `{provider}` (pip install "anthropic[{provider}]")')
+    _check_variables(provider)
     return _connect(settings) if at_once else _DeferredModel(settings)
+
+
+def _check_variables(provider: str) -> None:
+    """Refuse the mistakes that the SDK accepts. Each call would fail, and look like the provider's fault."""
+    url_variable = "ANTHROPIC_BASE_URL" if provider == "anthropic" else f"ANTHROPIC_{provider.upper()}_BASE_URL"
+    if url := os.environ.get(url_variable):
+        try:
+            http_url(url.strip().lower())
+        except ValueError as error:
+            raise SettingsError(f"{url_variable} {error}") from None
+    if provider == "anthropic":
+        for name in ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN"):
+            value = os.environ.get(name, "").strip()
+            if not (value.isascii() and value.isprintable()):
+                raise SettingsError(f"{name} goes into a header, so it must be printable ASCII")
 
 
 def _connect(settings: Settings) -> Model:

@@ -100,7 +100,8 @@ async def _chat(
             if continues and not earlier:
                 where = "on this server" if server else "without --server, or it has expired"
                 bad_input(f"there is no chat to continue: {document.name} has had none {where}")
-            outcome = await Conversation(client, document, screen, keyboard, first).run(earlier)
+            conversation = Conversation(client, document, screen, keyboard, first, has_own_service=not server)
+            outcome = await conversation.run(earlier)
         if kept and outcome != ExitCode.CANCELLED:
             try:
                 kept.keep()

@@ -50,7 +50,9 @@ class Conversation:
         screen: Screen,
         keyboard: "Keyboard | None",
         first: pb.SendMessageRequest,
+        has_own_service: bool = False,
     ) -> None:
+        self._has_own_service = has_own_service
         self._client = client
         self._document = document
         self._screen = screen
@@ -272,6 +274,8 @@ class Conversation:
             error = closing.error
             wait = f" (the provider asks for {error.retry_after.seconds} s)" if error.retry_after.seconds else ""
             self._screen.error(error.message + wait)
+            if error.reference and self._has_own_service:
+                self._screen.note("To see the cause, run this with WORKFLOW_COPILOT_LOG_LEVEL=error.")
             if error.retryable and self._keyboard and await self._keyboard.choose(t="Try again", g="Give up") == "t":
                 return self._client.retry(closing)
         elif closing.HasField("user_action_required"):
