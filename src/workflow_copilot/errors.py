@@ -24,6 +24,7 @@ _HOW_TO_GET = {
     ("wpid_", "run_id"): "use the wr_ id of one of its runs, which Skyvern and ListRuns show",
     ("wf_", "run_id"): "use the id of one of its runs, which ListRuns shows",
     ("wrb_", "run_id"): "use the run's own id, which begins with wr_",
+    ("inc_", "run_id"): "use the id of one of its runs, which `incidents` and ListIncidents show",
     ("wr_", "incident_id"): "`incidents` and ListIncidents show the incidents, whose ids begin with inc_",
 }
 

@@ -66,6 +66,7 @@ async def test_another_organization_is_told_the_same_as_of_an_id_that_nobody_has
         ("GetWorkflow", "workflow_id", "w_1", "wpid_ id, which is in its address in Skyvern"),
         ("ListRuns", "workflow_id", "wr_1", "GetRun with it as run_id gives the run's workflow_id"),
         ("GetRun", "run_id", "wpid_1", "which Skyvern and ListRuns show"),
+        ("GetRun", "run_id", "inc_1", "one of its runs, which `incidents` and ListIncidents show"),
         ("GetTurn", "turn_id", "chat_1", "That looks like the id of a chat; it belongs in chat_id"),
         ("GetWorkflow", "workflow_id", "wf_1", "There is no workflow 'wf_1'"),
         ("GetRun", "run_id", "nightly_1", "There is no run 'nightly_1'"),

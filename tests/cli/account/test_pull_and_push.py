@@ -334,3 +334,11 @@ async def test_pushed_cases_guard_proposals_and_follow_an_accepted_one(command, 
     await command("push", folder)
     saved = await connected.workflows.GetCases(GetCasesRequest(workflow_id=stored.workflow_id))
     assert saved.cases.yaml == cases.read_text()
+
+
+async def test_a_wrong_path_is_told_what_to_give(command, report, folder):
+    for name in ("pull", "status", "push"):
+        assert "`import` or `publish` for one file" in (await command(name, folder / "report.yaml", status=2)).stderr
+    assert "there is no folder" in (await command("push", folder / "typo", status=2)).stderr
+    assert "is a folder; give one workflow's file" in (await command("releases", folder, status=1)).stderr
+    assert "typo.yaml does not exist" in (await command("rollback", folder / "typo.yaml", status=1)).stderr

@@ -188,4 +188,7 @@ def find_target(given: str) -> Target:
         return Target(given.strip())
     if target := find_locked(Path(given)):
         return target
+    if not Path(given).is_file():
+        problem = "is a folder" if Path(given).is_dir() else "does not exist"
+        raise FileError(f"{given} {problem}; give one workflow's file, or its id in Skyvern")
     raise FileError(f"{given} is not listed in any {NAME}; `pull` its folder first, or give Skyvern's id")

@@ -78,8 +78,10 @@ def run_session(
         await work(session)
         return session.skipped
 
+    if folder.is_file():
+        bad_input(f"{folder} is not a folder. Give its folder, or use `import` or `publish` for one file")
     if not folder.is_dir():
-        bad_input(f"{folder} is not a folder")
+        bad_input(f"there is no folder {folder}")
     try:
         with exit_on_file_error():
             lock = Lock(folder)

@@ -81,7 +81,8 @@ def pull(
     if both := options.take & options.keep:
         bad_input(f"{min(both)} is given to both --take and --keep")
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        if not folder.is_file():  # `run_session` says what to do about a file.
+            folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         bad_input(f"cannot create the folder {folder}: {error.strerror}")
     run_session(folder, server, database, lambda session: Puller(session, options).pull_all())
