@@ -9,6 +9,7 @@ from .api import Member
 HOLE = "\0"
 """In a Text, this stands for a part that is only known at run time."""
 _MOST_OPTIONS = 50
+_DEEPEST_JOIN = 8
 
 
 @dataclass(frozen=True)
@@ -115,10 +116,12 @@ def without_text(value: Value) -> Value:
     return STR if isinstance(value, Text) else value
 
 
-def join(first: Value, second: Value) -> Value:
+def join(first: Value, second: Value, depth: int = 0) -> Value:
     """Return what is sure of a value that is either of the two."""
     if first == second or second == NO_ITEM:
         return first
+    if depth > _DEEPEST_JOIN:
+        return None  # Otherwise `a = [a]` in a loop would make a deeper value in each round, and never come to rest.
     if first == NO_ITEM:
         return second
     if NONE in (first, second):
@@ -129,9 +132,11 @@ def join(first: Value, second: Value) -> Value:
         case Text(some), Text(more) if len(some | more) <= _MOST_OPTIONS:
             return Text(some | more, varies=True)
         case Instance(name, one), Instance(other_name, another) if name == other_name:
-            return Instance(name, join(one, another))
+            return Instance(name, join(one, another, depth + 1))
         case Row(some_items), Row(more_items) if len(some_items) == len(more_items):
-            return Row(tuple(map(join, some_items, more_items)))
+            return Row(
+                tuple(join(one, another, depth + 1) for one, another in zip(some_items, more_items, strict=True))
+            )
         case Coroutine(name, one), Coroutine(_, another):
-            return Coroutine(name, join(one, another))
+            return Coroutine(name, join(one, another, depth + 1))
     return STR if type_of(first) == type_of(second) == "str" else None
