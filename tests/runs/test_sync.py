@@ -12,6 +12,8 @@ from tests.support.calls import eventually, refused
 from tests.support.service import Process
 from tests.support.skyvern import KEY, Fault, Reading, ago, entry
 from tests.support.turns import WORKFLOW
+from workflow_copilot.http_pool import HttpPool
+from workflow_copilot.runs.sync import REQUESTS_AT_ONCE, RUNS_AT_ONCE
 from workflow_copilot.store import runs
 from workflow_copilot.store.paging import LAST
 from workflow_copilot.v1 import activity_pb2 as pb
@@ -184,6 +186,27 @@ async def test_it_waits_as_long_as_a_busy_skyvern_asks_or_else_ends(account):
     with refused("UNAVAILABLE", "SKYVERN_UNAVAILABLE") as refusal:
         await account.sync()
     assert refusal.retry_after == 120 and len(account.skyvern.requests) == 1
+
+
+async def test_runs_that_are_fetched_together_make_few_requests_at_once_and_read_their_version_once(
+    either_account, monkeypatch
+):
+    account, request, under_way, most = either_account, HttpPool.request, 0, 0
+
+    async def counted(*arguments):
+        nonlocal under_way, most
+        under_way += 1
+        most = max(most, under_way)
+        try:
+            return await request(*arguments)
+        finally:
+            under_way -= 1
+
+    monkeypatch.setattr(HttpPool, "request", counted)
+    wanted = {account.run() for _ in range(RUNS_AT_ONCE + 5)}
+    requests = await account.requests_of_a_sync()
+    assert most == REQUESTS_AT_ONCE and requests.count(f"GET /v1/workflows/{account.skyvern_id}") == 1
+    assert await account.stored() == wanted
 
 
 async def test_without_skyvern_it_says_so(service):

@@ -16,6 +16,7 @@ from workflow_copilot.errors import ServiceError
 from workflow_copilot.incidents import fixes, places
 from workflow_copilot.incidents.data_checks import backlog
 from workflow_copilot.resources import Resources
+from workflow_copilot.skyvern.parallel import map_calls
 from workflow_copilot.store import Tx, incidents, jobs, organizations, reviews, run_data, runs, workflows
 from workflow_copilot.store.database import is_outage
 from workflow_copilot.store.event_log import Author
@@ -29,6 +30,8 @@ from workflow_copilot.workers.pool import CapExceeded
 from workflow_copilot.workflow import WorkflowText
 
 POLL_SECONDS = 5
+WORKFLOWS_AT_ONCE = 16
+"""How many are reviewed side by side on SQLite, where their writes then share commits."""
 
 
 @dataclass
@@ -48,15 +51,19 @@ async def review_due(resources: Resources, organization: str | None = None) -> N
     """Review the incidents that are due, in one organization or in all. After an error, one stays due."""
     try:
         due = await resources.database.read_committed(reviews.list_due, organization)
-        for name, workflow_id in due:
-            await backlog.judge(resources, name, workflow_id)
-            incident_ids = await resources.database.write(reviews.incidents_due, workflow_id)
-            releases = await resources.database.read(reviews.latest_releases, name, workflow_id)
-            for incident_id in incident_ids:
-                await _review_one(resources, name, incident_id, releases)
+        at_once = 1 if resources.database.shared else WORKFLOWS_AT_ONCE
+        await map_calls(lambda workflow: _review_workflow(resources, *workflow), due, at_once)
     except ServiceError as error:  # The caller's own work is done, and its answer must say so.
         if not is_outage(error):
             raise
+
+
+async def _review_workflow(resources: Resources, organization: str, workflow_id: str) -> None:
+    await backlog.judge(resources, organization, workflow_id)
+    if incident_ids := await resources.database.write(reviews.incidents_due, workflow_id):
+        releases = await resources.database.read(reviews.latest_releases, organization, workflow_id)
+        for incident_id in incident_ids:
+            await _review_one(resources, organization, incident_id, releases)
 
 
 async def _review_one(resources: Resources, organization: str, incident_id: str, releases: Sequence[Version]) -> None:

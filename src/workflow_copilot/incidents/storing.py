@@ -5,7 +5,7 @@ fallback. The transaction cannot wait for a worker, so a check that needs one ra
 then rolled back, the work is done, and it runs again.
 """
 
-import asyncio
+from dataclasses import dataclass
 
 from workflow_copilot.incidents import grouping, review
 from workflow_copilot.incidents.data_checks.judging import DataCheck, NeedsWorker
@@ -18,21 +18,24 @@ from workflow_copilot.store.organizations import Organization
 from workflow_copilot.v1.activity_pb2 import Run
 
 
-async def store_run(
-    resources: Resources,
-    organization: Organization,
-    run: Run,
-    packed: PackedRun,
-    *,
-    fetched: bool,
-    after: asyncio.Event | None = None,
-) -> None:
-    """Store a packed run, and put it in its incident. With `after`, it is stored only when that is set."""
-    cause = await grouping.find_cause(resources, organization.name, run, packed.header)
+@dataclass(frozen=True)
+class ReadyRun:
+    """A run with all that can be worked out for it before the runs that precede it are stored."""
+
+    run: Run
+    packed: PackedRun
+    cause: Cause | None
+
+
+async def make_ready(resources: Resources, organization: Organization, run: Run, packed: PackedRun) -> ReadyRun:
+    return ReadyRun(run, packed, await grouping.find_cause(resources, organization.name, run, packed.header))
+
+
+async def store_run(resources: Resources, organization: Organization, ready: ReadyRun, *, fetched: bool) -> None:
+    """Store a run, and put it in its incident."""
+    run, packed, cause = ready.run, ready.packed, ready.cause
     check = None if packed.profile is None else DataCheck(resources, organization.name, run, packed.profile)
     rules = BrokenRules(resources, organization.name, run)
-    if after:
-        await after.wait()
     while True:
         try:
             is_due = await resources.database.write(_store, organization, packed, cause, check, rules, fetched)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 
@@ -53,6 +54,8 @@ class RunFetcher:
         self._organization, self._skyvern = organization.name, skyvern
         self._owners: dict[str, tuple[str, bool]] = {}
         self._versions_read: set[tuple[str, str]] = set()
+        self._reading: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        """A lock for each workflow, so that runs that are fetched together read their version only once."""
         self._numbers: dict[tuple[str, str], int] = {}
         self._version_ids: dict[tuple[str, int], object] = {}
         """The id of each numbered version of a workflow that has been read, or None for a gap in the numbers."""
@@ -97,9 +100,11 @@ class RunFetcher:
         if not (run.workflow_id and run.engine_version_id):
             return 0
         if (key := (run.workflow_id, run.engine_version_id)) not in self._versions_read:
-            with _unless_refused(), contextlib.suppress(ExportError):
-                await self._read_version(run)
-            self._versions_read.add(key)
+            async with self._reading[run.workflow_id]:
+                if key not in self._versions_read:
+                    with _unless_refused(), contextlib.suppress(ExportError):
+                        await self._read_version(run)
+                    self._versions_read.add(key)
         return await self._database.read_committed(workflows.version_that_ran, self._organization, run)
 
     async def _read_version(self, run: Run) -> None:

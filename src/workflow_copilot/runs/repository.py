@@ -1,13 +1,12 @@
 """Stores, finds and deletes runs. A run that is not stored is fetched from the organization's Skyvern."""
 
-import asyncio
 from dataclasses import replace
 from functools import cache
 
 from workflow_copilot.caller import Caller
 from workflow_copilot.errors import ServiceError, invalid, not_found
 from workflow_copilot.incidents import grouping
-from workflow_copilot.incidents.storing import store_run
+from workflow_copilot.incidents.storing import ReadyRun, make_ready, store_run
 from workflow_copilot.resources import Resources
 from workflow_copilot.runs import task_steps
 from workflow_copilot.runs.anomalies import profile_of
@@ -28,22 +27,23 @@ async def record(resources: Resources, organization: Organization, run: Run) -> 
     if not run.run_id:
         raise invalid("run.run_id", "is required")
     run, packed = await prepare(resources, organization, run)
-    await store_run(resources, organization, run, packed, fetched=False)
+    await store_run(resources, organization, await make_ready(resources, organization, run, packed), fetched=False)
 
 
-async def store_fetched(
-    resources: Resources, organization: Organization, run: Run, after: asyncio.Event | None = None
-) -> None:
-    """Store a run that was fetched from Skyvern. One that is too large is cut to fit, instead of being refused.
+async def store_fetched(resources: Resources, organization: Organization, run: Run | ReadyRun) -> None:
+    """Store a run that was fetched from Skyvern, or what `prepare_fetched` has made of one."""
+    ready = run if isinstance(run, ReadyRun) else await prepare_fetched(resources, organization, run)
+    await store_run(resources, organization, ready, fetched=True)
 
-    With `after`, the run is prepared at once, and stored when that is set.
-    """
+
+async def prepare_fetched(resources: Resources, organization: Organization, run: Run) -> ReadyRun:
+    """Make a fetched run ready to be stored. One that is too large is cut to fit, instead of being refused."""
     try:
         run, packed = await prepare(resources, organization, run, shortened=run.shortened)
     except ServiceError:  # Few runs need this, so the others are spared a call to a worker.
         run = await resources.workers.run(shrink, run, resources.settings.max_run_bytes)
         run, packed = await prepare(resources, organization, run, shortened=run.shortened)
-    await store_run(resources, organization, run, packed, fetched=True, after=after)
+    return await make_ready(resources, organization, run, packed)
 
 
 async def get(resources: Resources, organization: Organization, run_id: str) -> Run:

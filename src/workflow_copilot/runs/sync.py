@@ -4,6 +4,9 @@ Skyvern lists runs by when they were created, newest first, with no cursor and n
 first puts each new run in a queue, finished or not, and only then moves its cursor and fetches. A run leaves the queue
 once it is stored, so a sync can stop at any point and the next one goes on.
 
+It works on many runs at a time, with only a few requests under way. Those runs move in step, since they share their
+calls to a worker (see `workers.batching`). Each is still stored by a write of its own, as a recorded run is.
+
 While its replica runs a turn, a sync slows down to some 30 runs a second.
 """
 
@@ -11,7 +14,7 @@ import asyncio
 import contextlib
 import secrets
 import time
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from datetime import UTC, datetime
 from functools import partial
 
@@ -32,9 +35,13 @@ from workflow_copilot.store.organizations import DAY_SECONDS, Organization
 from workflow_copilot.store.paging import LAST
 from workflow_copilot.store.sync_queue import Linked, Queued
 from workflow_copilot.v1.activity_pb2 import Run, SyncProblem, SyncRunsResponse
+from workflow_copilot.workers.batching import Batcher
 from workflow_copilot.workers.pool import CapExceeded, WorkerDied
 
-CONCURRENT_FETCHES = 4
+REQUESTS_AT_ONCE = 4
+RUNS_AT_ONCE = 20
+STORES_AT_ONCE = 4
+"""The limit on PostgreSQL, where each takes a connection that calls need too. On SQLite, all share a commit."""
 BATCH = 100
 MAX_PROBLEMS = 100
 
@@ -53,7 +60,7 @@ RETRY_SECONDS, MAX_RETRY_SECONDS = 60, 3600
 class Sync:
     """One sync of one organization.
 
-    It awaits `yield_to_turns` before each request, to let more urgent work go first.
+    It awaits `yield_to_turns` before each run and each page of a list, to let more urgent work go first.
     """
 
     def __init__(
@@ -65,8 +72,11 @@ class Sync:
     ) -> None:
         self._yield_to_turns = yield_to_turns
         self._resources, self._database, self._settings = resources, resources.database, resources.settings
-        self._organization, self._skyvern = organization, skyvern
-        self._fetcher = RunFetcher(resources, organization, skyvern)
+        self._organization, self._skyvern = organization, skyvern.limited_by(self._request_slot)
+        self._fetcher = RunFetcher(resources, organization, self._skyvern)
+        self._batcher = Batcher()
+        self._requesting, self._yielding = asyncio.Semaphore(REQUESTS_AT_ONCE), asyncio.Semaphore(REQUESTS_AT_ONCE)
+        self._storing = asyncio.Semaphore(STORES_AT_ONCE if self._database.shared else RUNS_AT_ONCE)
         self._org, self._id = organization.name, secrets.token_hex(8)
         self._linked: dict[str, Linked] = {}
         self._skyvern_ids: dict[str, str] = {}
@@ -84,7 +94,7 @@ class Sync:
         self._linked = {workflow.skyvern_id: workflow for workflow in linked}
         self._skyvern_ids = {workflow.workflow_id: workflow.skyvern_id for workflow in linked}
         cursor = await self._list_new_runs()
-        await map_calls(self._list_earlier_runs, [one for one in linked if one.since_time is None], CONCURRENT_FETCHES)
+        await map_calls(self._list_earlier_runs, [one for one in linked if one.since_time is None], REQUESTS_AT_ONCE)
         await self._find_newly_ended_runs()
 
         next_up = partial(sync_queue.next_batch, state="ended", due_by=LAST if retry_now else now_micros(), limit=BATCH)
@@ -169,7 +179,7 @@ class Sync:
     async def _fetch_all(self, batch: list[Queued]) -> None:
         deleted = await self._database.read(runs.deleted_among, self._org, [queued.run_id for queued in batch])
         waiting, done = (queued for queued in batch if queued.run_id not in deleted), list(deleted)
-        tasks = [asyncio.create_task(self._fetch_each(waiting, done)) for _ in range(CONCURRENT_FETCHES)]
+        tasks = [asyncio.create_task(self._fetch_each(waiting, done)) for _ in range(RUNS_AT_ONCE)]
         try:
             await asyncio.gather(*tasks)
         finally:
@@ -200,15 +210,20 @@ class Sync:
     async def _fetch(self, queued: Queued, after: asyncio.Event | None) -> bool:
         """Fetch and store one run. Returns False if it has not ended after all, as when a retry is still to come."""
         skyvern_id = self._skyvern_ids.get(queued.workflow_id, "")
-        run = await self._request(partial(self._fetcher.fetch, queued.run_id, queued.version_id, skyvern_id))
-        if run is None:
-            self._report_problem("Skyvern no longer has it", queued.run_id, queued.workflow_id)
-            return True
-        if run.status not in ENDED:
-            await self._database.write(sync_queue.set_still_unfinished, self._org, self._id, [queued.run_id])
-            return False
-        run.run_id, run.workflow_id = queued.run_id, queued.workflow_id
-        await repository.store_fetched(self._resources, self._organization, run, after)
+        with self._batcher.collecting():
+            run = await self._request(partial(self._fetcher.fetch, queued.run_id, queued.version_id, skyvern_id))
+            if run is None:
+                self._report_problem("Skyvern no longer has it", queued.run_id, queued.workflow_id)
+                return True
+            if run.status not in ENDED:
+                await self._database.write(sync_queue.set_still_unfinished, self._org, self._id, [queued.run_id])
+                return False
+            run.run_id, run.workflow_id = queued.run_id, queued.workflow_id
+            ready = await repository.prepare_fetched(self._resources, self._organization, run)
+        if after:
+            await after.wait()
+        async with self._storing:
+            await repository.store_fetched(self._resources, self._organization, ready)
         await self._enqueue_child_runs(run, queued)
         self._report.run_count += 1
         telemetry.SYNCED_RUNS.labels("stored").inc()
@@ -224,6 +239,15 @@ class Sync:
         if children:
             await self._database.write(sync_queue.add, self._org, self._id, children)
 
+    @contextlib.asynccontextmanager
+    async def _request_slot(self) -> AsyncIterator[None]:
+        """Wait until a request may be made: few are under way, and Skyvern has not asked for a pause."""
+        with self._batcher.expecting():
+            async with self._requesting:
+                while (wait := self._busy_until - time.monotonic()) > 0:
+                    await asyncio.sleep(wait)
+                yield
+
     # Faults
 
     async def _request(self, request: Callable[[], Awaitable[T]]) -> T:
@@ -231,9 +255,8 @@ class Sync:
         tries = 0
         while True:
             tries += 1
-            await self._yield_to_turns()
-            while (wait := self._busy_until - time.monotonic()) > 0:
-                await asyncio.sleep(wait)
+            async with self._yielding:  # If all runs paused side by side, the pauses would hardly slow the sync.
+                await self._yield_to_turns()
             try:
                 return await request()
             except ServiceError as error:

@@ -5,10 +5,12 @@ Any other 404 comes from a gateway, or from a Skyvern that lacks the route, and 
 """
 
 import asyncio
+import copy
 import itertools
 import json
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from datetime import datetime
 from typing import Any, Self
 from urllib.parse import urlencode
@@ -52,6 +54,13 @@ class Skyvern:
     ) -> None:
         self._url, self._key, self._timeout, self._workers = url.rstrip("/"), key, timeout_seconds, workers
         self._pool, self._owns_pool = pool or HttpPool(), pool is None
+        self._slot: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
+
+    def limited_by(self, slot: Callable[[], AbstractAsyncContextManager[object]]) -> Self:
+        """Return a client that makes each request inside `slot`. The wait for that is no part of its timeout."""
+        limited = copy.copy(self)
+        limited._slot = slot
+        return limited
 
     async def __aenter__(self) -> Self:
         return self
@@ -271,7 +280,10 @@ class Skyvern:
             text, headers["content-type"] = json.dumps(body, ensure_ascii=False, allow_nan=False), "application/json"
         with span(f"skyvern {method} {route}"):
             try:
-                async with asyncio.timeout(self._timeout):  # An answer that trickles in cannot outlast this.
+                async with (
+                    self._slot(),
+                    asyncio.timeout(self._timeout),
+                ):  # An answer that trickles in cannot outlast this.
                     status, answered, content = await self._pool.request(
                         method, self._url, path, headers, None if text is None else text.encode(), max_bytes
                     )

@@ -23,6 +23,7 @@ from pathlib import Path
 from typing import ParamSpec, TypeVar, cast
 
 from workflow_copilot.workers import main
+from workflow_copilot.workers.batching import current_batcher
 from workflow_copilot.workers.fairness import SPARE_WORKERS, FairQueue, Tenants, current_tenant
 from workflow_copilot.workers.main import FORK_REQUEST_BYTES, NUMBER_BYTES
 
@@ -117,6 +118,9 @@ class Workers:
 
     async def run(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Call `fn` in a worker, under the default caps. Its exceptions are raised here, and cancelling stops it."""
+        if batcher := current_batcher.get():
+            in_worker = functools.partial(self.run_capped, seconds=self._seconds, memory_bytes=MEMORY_BYTES)
+            return await batcher.run(functools.partial(fn, *args, **kwargs), in_worker)
         return await self.run_capped(fn, *args, seconds=self._seconds, memory_bytes=MEMORY_BYTES, **kwargs)
 
     async def run_capped(
