@@ -231,6 +231,24 @@ def test_wrong_usage(file, monkeypatch, arguments, named):
     assert result.exit_code == 2 and named in result.stderr
 
 
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        (["wait longer", "report.yaml"], "The file comes first"),
+        (["/fix", "report.yaml"], "The file comes first"),
+        (["wait longer in report.yaml", "report.yaml"], "The file comes first"),
+        (["wait longer " * 50], "The file comes first"),
+        (["report.cases.yaml", "wait longer"], "holds test cases; give their workflow, report.yaml"),
+        (["a new report.yaml"], "MESSAGE is needed"),
+    ],
+)
+def test_what_is_no_workflow_file_never_reaches_the_model(file, monkeypatch, arguments, named):
+    monkeypatch.chdir(file.parent)
+    file.with_name("report.cases.yaml").write_text("cases: []")
+    result = CliRunner().invoke(chat_command.app, arguments)
+    assert result.exit_code == 2 and named in result.stderr
+
+
 async def test_it_says_when_an_attachment_was_not_unicode(chat, model, file):
     table = file.with_name("prices.csv")
     table.write_bytes("name;town;price\r\nZoë Müller;Tromsø;12,50 €\r\n".encode("cp1252"))

@@ -86,7 +86,8 @@ async def test_each_kind_of_file_is_read(explain, content):
 
 async def test_bad_input_ends_with_one_line(explain, tmp_path):
     for subject, content, status, problem in [
-        ("wr_unknown", "", 1, "There is no run 'wr_unknown' [RUN_NOT_FOUND]"),
+        ("wr_unknown", "", 1, "no run 'wr_unknown' here, and this organization is not connected to Skyvern"),
+        ("unknown", "", 1, "There is no run 'unknown' [RUN_NOT_FOUND]"),
         ("missing.json", "", 2, "cannot read missing.json: No such file"),
         (str(tmp_path), "", 2, "Is a directory"),
         ("a\x1bb", "", 2, "neither a file nor"),

@@ -335,9 +335,12 @@ def _failing_case_clauses(found: Sequence[CaseResult]) -> Iterator[str]:
         name = quote(rule.name)
         yield f"switches off the rule {name}" if rule.passed_before else f"the rule {name} has a mistake"
     found = [result for result in found if not result.is_rule]
-    if number := _count(found, passes=False, passed_before=True):
-        label = next(result.block_label for result in found if is_broken_case(result))
-        yield f"breaks {plural(number, 'case')}" + (f", at {one_line(label, 60)}" if label else "")
+    lost = [result for result in found if is_broken_case(result) and not result.added]
+    if broken := [result for result in lost if not result.needs_browser]:
+        label = broken[0].block_label
+        yield f"breaks {plural(len(broken), 'case')}" + (f", at {one_line(label, 60)}" if label else "")
+    if number := len(lost) - len(broken):
+        yield f"cannot tell for {plural(number, 'case')} that passed before"
     if number := _count(found, passes=False, added=True):
         yield f"adds {plural(number, 'case')} that it does not pass"
     if number := _count(found, passes=False):

@@ -12,6 +12,7 @@ from workflow_copilot.runs import task_steps
 from workflow_copilot.runs.anomalies import profile_of
 from workflow_copilot.runs.fetch import fetch_run
 from workflow_copilot.runs.record import ENDED, MAX_ID_CHARS, PackedRun, has_data, pack, shrink
+from workflow_copilot.skyvern.connection import is_connected
 from workflow_copilot.skyvern.task_v2 import TASK_V2
 from workflow_copilot.store import Tx, deletion, runs, workflows
 from workflow_copilot.store.organizations import Organization
@@ -69,7 +70,11 @@ async def find(resources: Resources, organization: Organization, run_id: str, *,
         await store_fetched(resources, organization, run)
         stored = await resources.database.read(runs.find, organization.name, run_id, whole=whole)
     if stored is None:
-        raise not_found("run", run_id)
+        error = not_found("run", run_id)
+        if run_id.startswith("wr_") and not is_connected(resources.settings, organization):
+            message = f"{error.message} here, and this organization is not connected to Skyvern, which may have it"
+            raise ServiceError(error.reason, message, run_id=run_id)
+        raise error
     return stored
 
 

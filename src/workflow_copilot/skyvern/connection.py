@@ -35,7 +35,8 @@ def connect(resources: Resources, organization: Organization) -> Skyvern:
         raise _not_configured(f"This organization is not connected to Skyvern. The operator connects it with {how}")
     key = key.strip()
     if not (key and key.isascii() and key.isprintable()):
-        raise _not_configured("The operator has given this organization's Skyvern no usable API key")
+        where = "" if organization.skyvern_url else " in SKYVERN_API_KEY"
+        raise _not_configured(f"The operator has given this organization's Skyvern no usable API key{where}")
     return Skyvern(url, key, settings.skyvern_timeout_seconds, resources.workers, resources.http)
 
 

@@ -1,9 +1,11 @@
 """`pull`, `status`, `push`, `releases` and `rollback`, as a team that keeps its account in git uses them."""
 
 import pytest
+from typer.testing import CliRunner
 
 from tests.support.skyvern import Fault
 from tests.support.turns import DONE, WORKFLOW, accept, call, propose, send, waiting
+from workflow_copilot.cli.commands import add_case
 from workflow_copilot.skyvern.client import WORKFLOWS_A_PAGE
 from workflow_copilot.store import organizations
 from workflow_copilot.v1.cases_pb2 import GetCasesRequest
@@ -339,6 +341,18 @@ async def test_pushed_cases_guard_proposals_and_follow_an_accepted_one(command, 
 async def test_a_wrong_path_is_told_what_to_give(command, report, folder):
     for name in ("pull", "status", "push"):
         assert "`import` or `publish` for one file" in (await command(name, folder / "report.yaml", status=2)).stderr
+    assert "id comes first" in (await command("import", folder / "report.yaml", report, status=2)).stderr
     assert "there is no folder" in (await command("push", folder / "typo", status=2)).stderr
     assert "is a folder; give one workflow's file" in (await command("releases", folder, status=1)).stderr
     assert "typo.yaml does not exist" in (await command("rollback", folder / "typo.yaml", status=1)).stderr
+
+
+async def test_add_case_names_the_workflow_of_a_cases_file(command, report, folder):
+    (cases := folder / "report.cases.yaml").write_text("cases: []")
+    result = CliRunner().invoke(add_case.app, [str(cases), "wr_1", "--server", command.server])
+    assert result.exit_code == 2 and f"give their workflow, {folder / 'report.yaml'}" in result.stderr
+
+
+async def test_a_missing_skyvern_key_is_named(command, folder, monkeypatch):
+    monkeypatch.setenv("SKYVERN_API_KEY", "")
+    assert "no usable API key in SKYVERN_API_KEY" in (await command("pull", folder, status=2)).stderr

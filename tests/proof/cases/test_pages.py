@@ -188,6 +188,15 @@ async def test_without_chromium_the_gate_says_so_and_does_not_refuse(connected, 
     assert not answer.refusals and result.needs_browser and chromium.why_unavailable() in result.reasons[0]
 
 
+async def test_without_chromium_a_case_is_not_called_broken(connected, pulled, monkeypatch):
+    monkeypatch.setenv(chromium.PATH_VARIABLE, "/no/such/program")
+    _, workflow_id, _ = pulled
+    await update(connected, workflow_id, CASES, pages())
+    request = ReplayRunsRequest(workflow_id=workflow_id, workflow_yaml=CODE)
+    summary = (await connected.activity.ReplayRuns(request)).report.summary
+    assert "cannot tell for 1 case that passed before" in summary and "breaks" not in summary
+
+
 @pytest.mark.slow
 @pytest.mark.usefixtures("browser")
 async def test_push_is_refused_for_a_wrong_selector(command, connected, pulled):

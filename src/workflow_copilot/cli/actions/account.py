@@ -12,7 +12,7 @@ from workflow_copilot.cli.account.pushing import Pusher, find_base, publish_file
 from workflow_copilot.cli.account.releases import roll_back, show_releases
 from workflow_copilot.cli.account.session import run_session, show_status
 from workflow_copilot.cli.connect import login_name, run_with_account
-from workflow_copilot.cli.files import STANDARD_INPUT, exit_on_file_error, read_file
+from workflow_copilot.cli.files import STANDARD_INPUT, exit_on_file_error, has_workflow_name, read_file
 from workflow_copilot.cli.output import EXIT_FAILED, bad_input, fail, valid_text
 from workflow_copilot.v1 import workflow_pb2 as pb
 from workflow_copilot.v1.account_pb2 import RollBackWorkflowRequest
@@ -24,6 +24,8 @@ EXIT_WOULD_CHANGE = 3
 def import_workflow(
     skyvern_id: str, path: Path | None, force: bool, with_secrets: bool, server: str | None, database: str | None
 ) -> None:
+    if has_workflow_name(Path(skyvern_id)):
+        bad_input("Skyvern's id comes first: import WPID FILE")
     if not path or str(path) == STANDARD_INPUT:
         run_with_account(lambda client: import_to_stdout(client, skyvern_id, force, with_secrets), server, database)
     elif path.parent.is_dir():

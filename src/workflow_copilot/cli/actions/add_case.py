@@ -7,7 +7,14 @@ import typer
 from workflow_copilot.cli.account.cases_file import CasesFile
 from workflow_copilot.cli.cases import as_text, local_text, run_cases_of
 from workflow_copilot.cli.connect import run_with_client
-from workflow_copilot.cli.files import FileError, WorkflowFile, exit_on_file_error, read_file
+from workflow_copilot.cli.files import (
+    FileError,
+    WorkflowFile,
+    exit_on_file_error,
+    is_cases_file,
+    read_file,
+    workflow_beside,
+)
 from workflow_copilot.cli.output import bad_input, fail, stdout
 from workflow_copilot.cli.pages_files import unused_name, write_pages
 from workflow_copilot.cli.running import run
@@ -35,6 +42,8 @@ _UNTIL_CHANGED = (
 def add_case(
     path: Path, run_id: str, name: str, as_it_ran: bool, pages: bool, server: str | None, database: str | None
 ) -> None:
+    if is_cases_file(path):
+        bad_input(f"{path} holds test cases; give their workflow, {workflow_beside(path)}")
     file = read_file(path)
     if errors := local_text(file.text).errors_except_form:
         raise FileError(f"{file.name}:{errors[0]}")

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import signal
 import sqlite3
 import sys
@@ -12,7 +13,15 @@ import typer
 from workflow_copilot.cli.account.linking import find_linked
 from workflow_copilot.cli.account.lock import find_locked
 from workflow_copilot.cli.connect import connect, private_folder
-from workflow_copilot.cli.files import STANDARD_INPUT, FileError, exit_on_file_error, read_file
+from workflow_copilot.cli.files import (
+    STANDARD_INPUT,
+    FileError,
+    exit_on_file_error,
+    has_workflow_name,
+    is_cases_file,
+    read_file,
+    workflow_beside,
+)
 from workflow_copilot.cli.output import bad_input
 from workflow_copilot.cli.running import run
 from workflow_copilot.cli.terminal import slash_commands
@@ -21,6 +30,7 @@ from workflow_copilot.cli.terminal.document import Document
 from workflow_copilot.cli.terminal.earlier_chat import KeptDatabase, chat_to_continue
 from workflow_copilot.cli.terminal.screen import Screen
 from workflow_copilot.v1.copilot_pb2 import SendMessageRequest
+from workflow_copilot.workflow.wording import quote
 
 
 @exit_on_file_error()
@@ -39,6 +49,10 @@ def chat(
     allow_live_pages: bool,
     test_parameters: str,
 ) -> None:
+    if _is_a_message(file, message):
+        bad_input(f'there is no file {quote(str(file))}. The file comes first: chat FILE.yaml "MESSAGE"')
+    if is_cases_file(file):
+        bad_input(f"{file} holds test cases; give their workflow, {workflow_beside(file)}")
     interactive = sys.stdin.isatty() and sys.stdout.isatty() and message != STANDARD_INPUT
     if message is None and not (interactive or incident or continues):
         bad_input("MESSAGE is needed when there is no terminal; - reads it from standard input")
@@ -66,6 +80,14 @@ def chat(
     if message is not None and not message.strip():
         bad_input("MESSAGE is empty")
     raise typer.Exit(run(_chat(document, first, server, link, continues, interactive)))
+
+
+def _is_a_message(file: Path, message: str | None) -> bool:
+    """Return whether FILE seems to be the message, which would otherwise become the name of a new workflow."""
+    if os.path.lexists(file):
+        return False
+    names_a_workflow = message is not None and os.path.lexists(message) and has_workflow_name(Path(message))
+    return names_a_workflow or (" " in file.name and not has_workflow_name(file))
 
 
 async def _chat(
