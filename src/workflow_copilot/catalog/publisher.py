@@ -208,6 +208,6 @@ def _document(text: WorkflowText, copy: Copy | None, restoring: Copy | None) -> 
     """Build the JSON to send. The copy's unknown settings are included, since Skyvern resets any that is left out."""
     document = documents.document_of(text)
     documents.require_filled(document)
-    documents.as_shown(text)  # Raises if we could not read Skyvern's copy of it afterwards.
+    documents.as_published(text)  # Raises if we could not read Skyvern's copy of it afterwards.
     carried = (copy.other_settings if copy else {}) | (restoring.other_settings if restoring else {})
     return carried | documents.keeping_masked_headers(document, copy)

@@ -49,12 +49,12 @@ def undone_rollback(text: WorkflowText, copies: list[documents.Copy]) -> list[Pu
     """Warn if the text undoes Skyvern's latest rollback, or repeats an old version. `copies` has the newest first."""
     ours, ignored = documents.as_shown(text), documents.settings_left_alone(documents.document_of(text))
     now, earlier = copies[0], list(dropwhile(lambda copy: copy.yaml == copies[0].yaml, copies))
-    comparable = documents.comparable(text.changed_to(ours), ignored)
+    comparable = documents.comparable(documents.as_published(text), ignored)
     restored = restored_by(now, earlier)
     if restored and undoes(ours, earlier[0].yaml, now.yaml):
         what = f"went back to version {restored.version}, and this brings back what version {earlier[0].version} had"
     elif replaced := next(
-        (copy for copy in earlier if same(documents.comparable(WorkflowText(copy.yaml), ignored), comparable)), None
+        (copy for copy in earlier if same(documents.comparable(read_or_empty(copy.yaml), ignored), comparable)), None
     ):
         what = f"replaced version {replaced.version}, and this is that version again"
     else:

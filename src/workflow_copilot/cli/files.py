@@ -15,7 +15,7 @@ import sys
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -242,8 +242,9 @@ def workflow_paths(path: str) -> list[str]:
     return found
 
 
-def workflows_under(folder: str) -> list[Path]:
-    return [file for file in sorted(_files_under(folder)) if _may_be_workflow(file)]
+def workflows_under(folder: str, but: Container[Path] = ()) -> list[Path]:
+    """List the workflow files under a folder, except those in `but`. It parses each other file to tell."""
+    return [file for file in sorted(_files_under(folder)) if file not in but and _may_be_workflow(file)]
 
 
 def has_workflow_name(path: Path) -> bool:

@@ -46,7 +46,7 @@ def normal(text: WorkflowText) -> WorkflowText:
 @cached(WeakKeyDictionary(), key=lambda text: text)
 def _as_shown(text: WorkflowText) -> str:
     try:
-        shown = text.changed_to(documents.as_shown(text))
+        shown = documents.as_published(text)
     except documents.Unsendable:
         return text.text
     return dump(documents.comparable(shown, _IDLE_SETTINGS))

@@ -23,7 +23,7 @@ from workflow_copilot.skyvern.run_json import read_time, unchanged_since
 from workflow_copilot.text import clip, one_line, plural
 from workflow_copilot.v1.change_pb2 import Change, ChangeKind, FieldChange
 from workflow_copilot.workflow import ExportError, Source, SourceError, WorkflowText, export
-from workflow_copilot.workflow.compare.changes import changes
+from workflow_copilot.workflow.checks.read import read_or_empty
 from workflow_copilot.workflow.compare.changes import compare as compare_parsed
 from workflow_copilot.workflow.diagnostics import Diagnostic
 from workflow_copilot.workflow.document.splice import dump
@@ -31,6 +31,7 @@ from workflow_copilot.workflow.document.tree import plain, same
 from workflow_copilot.workflow.format.schema import WORKFLOW
 from workflow_copilot.workflow.model.parts import Block, Parameter, Part, Workflow
 from workflow_copilot.workflow.secrets.shapes import has_placeholders
+from workflow_copilot.workflow.stored_form.from_stored import exported_data
 from workflow_copilot.workflow.stored_form.to_stored import LOGIN_GOAL, converted_definition
 
 MASK = "***"
@@ -138,7 +139,7 @@ def to_document(text: WorkflowText) -> Json:
     if errors := text.errors:
         raise Unsendable(first_of(errors))
     require_filled(document := document_of(text))
-    return document
+    return dict(plain(document))
 
 
 def first_of(errors: Sequence[Diagnostic]) -> str:
@@ -152,11 +153,12 @@ def require_filled(document: Json) -> None:
         raise Unsendable("the workflow holds a __MASKED_ placeholder where a secret belongs")
 
 
+@cached(WeakKeyDictionary(), key=lambda text: text)
 def document_of(text: WorkflowText) -> Json:
     """Convert a text to the JSON for Skyvern, without validating it. Raises Unsendable unless it is a whole workflow.
 
     Settings that the text omits get their defaults, except `cdp_connect_headers`. Skyvern never reveals those values,
-    so clearing them by accident would lose them for good.
+    so clearing them by accident would lose them for good. Callers must not modify the result.
     """
     try:
         given = text.source.root
@@ -205,7 +207,7 @@ def compare(
     if sides is None or (sent_text and _says_the_same(sent_text, text)):
         return Comparison(same=True)
     ours, theirs = sides
-    return Comparison(same=False, changes=wire.changes(changes(dump(theirs), dump(ours))[:MAX_CHANGES]))
+    return Comparison(same=False, changes=_changes(theirs, ours)[:MAX_CHANGES])
 
 
 def is_equivalent(text: WorkflowText, copy: WorkflowText) -> bool:
@@ -218,10 +220,9 @@ def is_equivalent(text: WorkflowText, copy: WorkflowText) -> bool:
 
 def _differing_sides(text: WorkflowText, copy: WorkflowText, other_settings: Json | None) -> tuple[Json, Json] | None:
     """Return a text and a copy as comparable data, or None if that is equal. Raises Unsendable."""
-    document = document_of(text)
-    ours, theirs = _comparable_pair(text, document, copy)
+    ours, theirs = _comparable_pair(text, copy)
     # A key that Skyvern's answer lacks is none of its settings, such as one that only holds anchors.
-    for name, value in _other_settings(document).items():
+    for name, value in _other_settings(document_of(text)).items():
         if other_settings is None or name in other_settings:
             ours[name], theirs[name] = value, (other_settings or {}).get(name)
     # A real value counts as different from Skyvern's mask, since we cannot tell whether Skyvern has that value.
@@ -240,11 +241,11 @@ class ReadBack:
 
 def read_back(text: WorkflowText, copy: WorkflowText) -> ReadBack:
     """Compare a version in Skyvern with the text that was sent to it. Raises Unsendable."""
-    ours, theirs = _comparable_pair(text, document_of(text), copy)
+    ours, theirs = _comparable_pair(text, copy)
     for side in (ours, theirs):  # Skyvern works this out from the blocks.
         side["workflow_definition"].pop("version", None)
     not_kept, has_other, has_more = [], False, False
-    for change in () if same(ours, theirs) else wire.changes(changes(dump(ours), dump(theirs))):
+    for change in () if same(ours, theirs) else _changes(ours, theirs):
         fields = [one for one in change.fields if not is_masked(json.loads(one.after_json or "null"))]
         has_other |= change.kind in _STRUCTURAL_CHANGES or any(one.before_json and one.after_json for one in fields)
         has_more |= any(not one.before_json for one in fields)
@@ -258,13 +259,17 @@ def read_back(text: WorkflowText, copy: WorkflowText) -> ReadBack:
 
 def are_alike(one: Copy, other: Copy) -> bool:
     """Tell whether two versions are equal, apart from masked values and the settings that a rollback leaves alone."""
-    sides = (comparable(WorkflowText(copy.yaml), settings_left_alone({})) for copy in (one, other))
+    sides = (comparable(read_or_empty(copy.yaml), settings_left_alone({})) for copy in (one, other))
     return one.digest == other.digest or may_be_equal(*sides)
 
 
-def _comparable_pair(text: WorkflowText, document: Json, copy: WorkflowText) -> tuple[Json, Json]:
-    ignored = settings_left_alone(document)
-    return comparable(text.changed_to(as_shown(text)), ignored), comparable(copy, ignored)
+def _comparable_pair(text: WorkflowText, copy: WorkflowText) -> tuple[Json, Json]:
+    ignored = settings_left_alone(document_of(text))
+    return comparable(as_published(text), ignored), comparable(copy.workflow_or_empty, ignored)
+
+
+def _changes(before: Json, after: Json) -> list[Change]:
+    return wire.changes(compare_parsed(Workflow(Source(""), before), Workflow(Source(""), after)))
 
 
 def changes_between(before: WorkflowText, after: WorkflowText) -> list[Change]:
@@ -286,9 +291,14 @@ def in_brief(found: Sequence[Change]) -> list[Change]:
     ]
 
 
-@cached(WeakKeyDictionary(), key=lambda text: text)
 def as_shown(text: WorkflowText) -> str:
-    """Predict the YAML that `read_copy` would give once `text` is published. Raises Unsendable.
+    """Predict the YAML that `read_copy` would give once `text` is published. Raises Unsendable."""
+    return dump(as_published(text).root)
+
+
+@cached(WeakKeyDictionary(), key=lambda text: text)
+def as_published(text: WorkflowText) -> Workflow:
+    """Predict the workflow that Skyvern's copy would hold once `text` is published. Raises Unsendable.
 
     Fields and values that we do not know are kept as written, since a newer Skyvern may know them.
     """
@@ -298,7 +308,7 @@ def as_shown(text: WorkflowText) -> str:
         _copy_unknown_fields(Workflow(Source(""), document), Workflow(Source(""), converted))
         document = converted
     try:
-        return export(_without_empty_settings(document))
+        return Workflow(Source(""), exported_data(_without_empty_settings(document)))
     except ExportError as error:
         raise Unsendable(str(error)) from None
 
@@ -330,9 +340,8 @@ def settings_left_alone(workflow: Json) -> list[str]:
     return kept + ([] if CDP_HEADERS in workflow else [CDP_HEADERS])
 
 
-def comparable(text: WorkflowText, ignored_settings: list[str]) -> Json:
-    """Parse a copy's YAML for comparison, without the ignored settings and the default prompts that Skyvern adds."""
-    workflow = text.workflow_or_empty
+def comparable(workflow: Workflow, ignored_settings: list[str]) -> Json:
+    """Return a copy's data for comparison, without the ignored settings and the default prompts that Skyvern adds."""
     root = plain(workflow.root)
     for block in workflow.blocks:
         for name in _STOCK_FIELDS.get(block.type, ()):

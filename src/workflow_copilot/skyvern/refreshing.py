@@ -31,7 +31,7 @@ def refreshed(text: str, theirs: str, limits: Limits) -> str:
     """Edit `text` as little as possible to make it equivalent to Skyvern's text `theirs`. Raises NotRefreshed."""
     source = _read(text, limits)
     ignored = documents.settings_left_alone(source.root)
-    wanted = _restore_masked(documents.comparable(WorkflowText(theirs, limits), ignored), source.root)
+    wanted = _restore_masked(documents.comparable(WorkflowText(theirs, limits).workflow_or_empty, ignored), source.root)
     as_written = {name: value for name, value in plain(source.root).items() if name not in ignored}
     try:
         result = apply_change(source, _as_shown(text, ignored, limits), wanted)
@@ -64,7 +64,7 @@ def _read(text: str, limits: Limits) -> Source:
 
 
 def _as_shown(text: str, ignored: list[str], limits: Limits) -> Json:
-    return documents.comparable(WorkflowText(documents.as_shown(WorkflowText(text, limits)), limits), ignored)
+    return documents.comparable(documents.as_published(WorkflowText(text, limits)), ignored)
 
 
 def _restore_masked(workflow: Json, written: Json) -> Json:

@@ -1,9 +1,10 @@
 """Holds a workflow's text together with what is known of it, so that it is parsed and checked only once."""
 
+import contextlib
 from collections.abc import Iterable
 from functools import cached_property
 
-from .checks.check import diagnose
+from .checks.check import diagnose, has_errors
 from .checks.read import analyse, read_or_empty
 from .diagnostics import Diagnostic, errors_in
 from .document.source import Source, SourceError
@@ -53,8 +54,11 @@ class WorkflowText:
         except SourceError as error:
             return (error.diagnostic,)
 
-    @property
+    @cached_property
     def errors(self) -> tuple[Diagnostic, ...]:
+        with contextlib.suppress(SourceError):
+            if not has_errors(self.workflow):
+                return ()
         return errors_in(self.diagnostics)
 
     @property

@@ -32,7 +32,7 @@ def test_a_template_of_lookups_gives_the_same_whether_or_not_it_is_compiled():
     for _ in range(300):
         paths = [".".join(rng.choices([*VALUES, "o", "o", "a", "items", "range"], k=rng.randint(1, 3))) for _ in "ab"]
         tags = [rng.choice(["{{ ? }}", "{{?}}", "{{ ? | json }}"]).replace("?", path) for path in paths]
-        template = "".join(rng.sample([*tags, *tags, "a ", "}", "\n", "\r\n"], rng.randint(1, 3)))
+        template = "".join(rng.sample([*tags, *tags, "a ", "}", "{ ", "\n", "\r", "\r\n"], rng.randint(1, 3)))
         if "items | json" not in template and "range | json" not in template:  # These write an address in memory.
             assert facts(rendered(template)) == facts(rendered(statement + template))
 

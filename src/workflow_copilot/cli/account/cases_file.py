@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 
 import grpc
@@ -42,10 +43,13 @@ class CasesFile:
     """
 
     def __init__(self, workflow: Path) -> None:
-        self.path = cases_path(workflow)
         self._workflow = workflow
         self._file = cases_beside(workflow)
         self._revision: int | None = None
+
+    @cached_property
+    def path(self) -> Path:
+        return cases_path(self._workflow)
 
     @property
     def text(self) -> str:

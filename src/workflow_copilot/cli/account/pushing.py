@@ -66,15 +66,14 @@ class FileSender:
             request.ClearField("yaml")
         return await self._call(request, file, report)
 
-    async def record(
-        self, result: pb.PublishWorkflowResponse, file: WorkflowFile, lock: Lock | None, name: str, report: Printer
-    ) -> None:
+    async def record(self, result: pb.PublishWorkflowResponse, item: Item, lock: Lock | None, report: Printer) -> None:
         """Write the published revision into `lock`, and upload the file's cases so that proposals must pass them."""
+        assert item.file
         if lock:
-            lock.record(name, result.revision, "" if result.not_kept else hash_of(file.text))
+            lock.record(item.name, result.revision, "" if result.not_kept else item.file_hash)
             lock.save()
-        if file.path and result.workflow.workflow_id and not result.record_pending:
-            await CasesFile(file.path).mirror(self.client, result.workflow.workflow_id, report, is_shared=True)
+        if item.file.path and result.workflow.workflow_id and not result.record_pending:
+            await CasesFile(item.file.path).mirror(self.client, result.workflow.workflow_id, report, is_shared=True)
 
     async def _call(
         self, request: pb.PublishWorkflowRequest, file: WorkflowFile, report: Printer, *, is_quiet: bool = False
@@ -181,7 +180,7 @@ class Pusher:
         else:
             self._pushed += 1
         if not self.options.validate_only:
-            await sender.record(result, item.file, self.session.lock, item.name, stdout)
+            await sender.record(result, item, self.session.lock, stdout)
 
     async def _save_cases_of_unchanged_files(self) -> None:
         """Upload the cases of the workflows that needed no push, so that automatic fixes are tested against them."""
@@ -238,7 +237,7 @@ async def publish_file(
         fail(f"nothing was published: {advice.format_map(facts)} [SKYVERN_COPY_CHANGED]")
     _report_published(result, options.validate_only, is_new=base.revision is None)
     if not options.validate_only:
-        await sender.record(result, file, base.lock, base.name, stderr)
+        await sender.record(result, Item(base.name, file), base.lock, stderr)
     if problem := what_was_not_kept(result):
         fail(problem)
     return result

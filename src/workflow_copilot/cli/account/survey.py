@@ -116,7 +116,7 @@ _Key = Callable[[Item], Hashable]
 async def survey(client: Client, lock: Lock) -> list[Item]:
     """Return an Item for each workflow in the folder or in Skyvern. A moved file's entry in `lock` is renamed."""
     folder, copies = lock.folder, await _list_account(client)
-    items = [_read_item(folder, name, lock.entries.get(name)) for name in sorted({*lock.entries, *_names_in(folder)})]
+    items = [_read_item(folder, name, lock.entries.get(name)) for name in sorted([*lock.entries, *_new_names(lock)])]
     for item in items:
         if item.entry:
             # Skyvern's list can omit a workflow, so only a direct read shows that it was deleted.
@@ -171,9 +171,10 @@ async def _list_account(client: Client) -> dict[str, pb.SkyvernWorkflow]:
     return dict(sorted(copies.items(), key=lambda pair: (len(pair[0]), pair[0])))
 
 
-def _names_in(folder: Path) -> list[str]:
-    """List the folder's workflow files. A subfolder with its own skyvern.lock is another account's, and is skipped."""
-    paths = [path.relative_to(folder) for path in workflows_under(str(folder))]
+def _new_names(lock: Lock) -> list[str]:
+    """List the workflow files that the lock lacks. A subfolder with its own lock is another account's."""
+    folder, listed = lock.folder, {lock.folder / name for name in lock.entries}
+    paths = [path.relative_to(folder) for path in workflows_under(str(folder), but=listed)]
     return [
         path.as_posix() for path in paths if not any((folder / up / locks.NAME).exists() for up in path.parents[:-1])
     ]

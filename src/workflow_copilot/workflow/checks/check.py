@@ -23,6 +23,7 @@ from .rule import Rule
 from .rules import RULES
 from .rules.reading import workflow_form
 
+_ERROR_RULES = [rule for rule in (*RULES, workflow_form) if rule.severity is Severity.ERROR]
 _MOST_PER_RULE = 5000
 _WORD_CHARACTER = re.compile(r"\w")
 
@@ -55,9 +56,15 @@ def check(text: str, *, whole: bool = False, limits: Limits = DEFAULT_LIMITS) ->
     return Report(diagnose(workflow, whole=whole), workflow.title, workflow.form)
 
 
+def has_errors(workflow: Analysis) -> bool:
+    """Tell whether a text would get an error as a whole workflow. This spares the warnings, which cost the most."""
+    return bool([rule for rule in _ERROR_RULES if _findings(rule, workflow)])
+
+
 def diagnose(workflow: Analysis, *, whole: bool = False, locate: Locate | None = None) -> tuple[Diagnostic, ...]:
     """Run the rules and return their diagnostics. `locate` replaces the usual mapping of offsets to positions."""
     locate = locate or workflow.source.lines.position
+    has_errors(workflow)  # The rules share budgets of work, so the errors come first whichever is asked for first.
     rules = (*RULES, workflow_form) if whole else RULES
     found = [(rule.name, rule.severity, finding) for rule in rules for finding in _findings(rule, workflow)]
     redact = message_redactor(workflow) if found else str
@@ -82,11 +89,14 @@ def diagnose(workflow: Analysis, *, whole: bool = False, locate: Locate | None =
 
 
 def _findings(rule: Rule, workflow: Analysis) -> list[Finding]:
+    if rule.find in workflow.findings:
+        return workflow.findings[rule.find]
     findings = list(islice(rule.find(workflow), _MOST_PER_RULE))
     if len(findings) == _MOST_PER_RULE:
         findings[-1] = findings[-1]._replace(
             message=f"{findings[-1].message}; further findings of this rule are not listed"
         )
+    workflow.findings[rule.find] = findings
     return findings
 
 

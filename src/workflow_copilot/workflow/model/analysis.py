@@ -121,6 +121,8 @@ class Analysis(Workflow):
     def __init__(self, source: Source, root: dict[Any, Any], *, form: Form = Form.WORKFLOW) -> None:
         super().__init__(source, root)
         self.form = form
+        self.findings: dict[object, list[Finding]] = {}
+        """What each rule that has run found, by the rule's function."""
         self._spelling_budget = _SPELLING_BUDGET
         self._parsing_budget = _PARSING_BUDGET
         self._leaving: dict[Browser, list[Block]] = {}

@@ -35,9 +35,9 @@ _TOKEN = re.compile(
     rf"{_STRING}|(?:[.|]\s*+|\bis\s++(?:not\s++)?|\d)\w*+|(?P<name>{_NAME})(?P<steps>(?>(?:{_STEP})*))(?P<keyword>\s*+=(?!=))?",
     re.DOTALL,
 )
-_PATH_TAG = re.compile(
+PATH_TAG = re.compile(
     rf"\{{\{{ *+(?!(?:{'|'.join(sorted(KEYWORDS))})\b)([A-Za-z_]\w*+)((?>(?:\.[A-Za-z_]\w*+)*))"
-    r" *+(?:\| *+(?:json|tojson|urlencode|length) *+)?\}\}",
+    r" *+(?:\| *+(?P<filter>json|tojson|urlencode|length) *+)?\}\}",
     re.ASCII,
 )
 _GUARD = re.compile(r"\s*(?:\|\s*d(?:efault)?\b|is\s+(?:not\s+)?(?:un)?defined\b|(?:or|and|else)\b|-?%?$)")
@@ -127,7 +127,7 @@ def references(text: str) -> list[Reference]:
 
 def _only_paths(text: str) -> list[re.Match[str]]:
     """Return a text's tags if all are as simple as `{{ a.b }}` or `{{ a.b | json }}`, and otherwise an empty list."""
-    tags = list(_PATH_TAG.finditer(text))
+    tags = list(PATH_TAG.finditer(text))
     return tags if 2 * len(tags) == text.count("{") else []
 
 

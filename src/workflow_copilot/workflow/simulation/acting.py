@@ -57,11 +57,11 @@ class _AsRendered:
 
 def act(run: SimulatedRun, block: Block, step: Step) -> None:
     row, now = BLOCKS[block.type], _AsRendered(run, block, block.data, run.variables.browser)
-    if not _go_through(now, step, (one for one in row.demands if _is_early(one))):
+    if not _go_through(now, step, row.early_demands):
         return
     now.fields = run.render_fields(block, step, but=block.data)
     _render(now, step, [name for name in now.fields if name not in row.rendered_in_turn])
-    if not _go_through(now, step, (one for one in row.demands if not _is_early(one))):
+    if not _go_through(now, step, row.later_demands):
         return
     answer = run.ask(block, step, now.fields)
     if not isinstance(answer, Result):
@@ -95,10 +95,6 @@ def end_as_given(run: SimulatedRun, block: Block, step: Step, fields: dict[str, 
     """Record what such a block leaves, by its row, if the world says that it did not complete and gives no output."""
     now = _AsRendered(run, block, fields, run.variables.browser)
     _end(now, step, BLOCKS[block.type].ending(now, result.status.value, result.reason), result.reason)
-
-
-def _is_early(one: Demand | Renders) -> bool:
-    return isinstance(one, Demand) and one.before_rendering
 
 
 def _go_through(now: _AsRendered, step: Step, demands: Iterable[Demand | Renders]) -> bool:

@@ -35,6 +35,7 @@ JSON_MARK = "__SKYVERN_RAW_JSON__"
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]{6,}>")
 _CHANGES_A_VALUE = re.compile(r"\b(?:append|clear|extend|insert|pop|popitem|remove|setdefault|update)\b|\.(?:sort|rev)")
+_LINE_END = re.compile(r"\r\n?")
 _DICT_ATTRIBUTES = frozenset(dir(dict))
 _CAPTURE_TEXT = (nodes.AssignBlock, nodes.FilterBlock, nodes.Macro, nodes.CallBlock)
 TEST_FOR_UNDEFINED = frozenset(["d", "default", "defined", "undefined"])
@@ -247,12 +248,13 @@ class _Lookup(NamedTuple):
 
 
 def _compile(source: str) -> _Compiled:
+    if pieces := _as_lookups(source):
+        names = tuple({piece.name: None for piece in pieces if isinstance(piece, _Lookup)})
+        return _Compiled(functools.partial(_write_lookups, pieces), names, False, False)
     environment = sandbox()
     tree, all_nodes, _ = templates.parse_or_raise(source)
     names = tuple({node.name: None for node in all_nodes if type(node) is nodes.Name})
     tags = [tag[0] for tag in templates.TAG.finditer(source) if tag.lastgroup == "expression"]
-    if pieces := _as_lookups(tree, iter(tags)):
-        return _Compiled(functools.partial(_write_lookups, pieces), names, False, False)
     template = environment.from_string(_instrumented(tree, iter(tags)))
     # Each render copies the globals, so keep only those that the template names.
     template.globals = {name: environment.globals[name] for name in names if name in environment.globals}
@@ -282,35 +284,26 @@ def _instrumented(node: Any, tags: Iterator[str]) -> Any:
     return node
 
 
-def _as_lookups(tree: nodes.Template, tags: Iterator[str]) -> list[str | _Lookup]:
+def _as_lookups(source: str) -> list[str | _Lookup]:
     """List the pieces of a template that has only text and lookups, as `{{ api }}/{{ id }}` has, or else return []."""
-    if len(tree.body) != 1 or not isinstance(tree.body[0], nodes.Output):
-        return []
+    text = _LINE_END.sub("\n", source).removesuffix("\n")  # Jinja does this to every template.
     pieces: list[str | _Lookup] = []
-    node: Any
-    for node in tree.body[0].nodes:
-        if type(node) is nodes.TemplateData:
-            pieces.append(node.data)
-            continue
-        as_json = type(node) is nodes.Filter and node.name == "json"
-        if as_json:
-            if node.args or node.kwargs or node.dyn_args or node.dyn_kwargs:
-                return []
-            node = node.node
-        attributes: tuple[str, ...] = ()
-        while type(node) is nodes.Getattr:
-            attributes, node = (node.attr, *attributes), node.node
-        if type(node) is not nodes.Name or node.name == "self" or node.name in sandbox().globals:
+    end = 0
+    for tag in templates.TAG.finditer(text):
+        path = templates.PATH_TAG.fullmatch(tag[0])
+        if not path or path["filter"] not in (None, "json") or path[1] == "self" or path[1] in sandbox().globals:
             return []
-        pieces.append(_Lookup(node.name, attributes, as_json, next(tags, "<unknown>")))
-    return pieces
+        attributes = tuple(path[2].split(".")[1:])
+        pieces += [text[end : tag.start()], _Lookup(path[1], attributes, bool(path["filter"]), tag[0])]
+        end = tag.end()
+    return [*pieces, text[end:]]
 
 
 def _write_lookups(pieces: list[str | _Lookup], values: dict[str, Any]) -> Iterator[str]:
     """Render a template of text and lookups without compiling it, by making the calls that its compiled form would.
 
-    Most templates are of this kind, and compiling one takes eight times as long as parsing it. A dry run of the
-    largest workflow would spend more than its time cap on that.
+    Most templates are of this kind, and Jinja is slow to compile one. A dry run of the largest workflow would spend
+    more than its time cap on that.
     """
     environment = sandbox()
     for piece in pieces:

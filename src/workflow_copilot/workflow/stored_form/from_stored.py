@@ -34,6 +34,11 @@ def form_of(root: dict[Any, Any]) -> Form:
 
 def export(definition: dict[str, Any]) -> str:
     """Return a stored definition as YAML that Skyvern accepts, without generated fields and without default values."""
+    return dump(exported_data(definition))
+
+
+def exported_data(definition: dict[str, Any]) -> dict[str, Any]:
+    """Return the data that `export` writes. Raises ExportError."""
     _check_data(definition)
     root = plain(definition)
     workflow = Workflow(Source(""), root)
@@ -56,7 +61,7 @@ def export(definition: dict[str, Any]) -> str:
     unconvert(workflow)
     for part in workflow.parts():
         _drop_defaults(part)
-    return dump(as_whole_workflow(root))
+    return as_whole_workflow(root)
 
 
 def as_whole_workflow(root: dict[Any, Any]) -> dict[Any, Any]:

@@ -46,9 +46,12 @@ def _key_gives_text(field: str, refused: tuple[type, ...] = (int, float, list, d
     return Demand("", test, ending=WITH_A_REASON)
 
 
+_URL_IS_NO_COLLECTION = _key_gives_text("url", (list, dict))
+
+
 def _url_crashes(now: Situation) -> Unmet | None:
     """Skyvern trips over a url that is a list or mapping as it looks for a credential's totp_identifier."""
-    return None if now.block.text("totp_identifier") else _key_gives_text("url", (list, dict)).test(now)
+    return None if now.block.text("totp_identifier") else _URL_IS_NO_COLLECTION.test(now)
 
 
 def _keeps_the_filename(now: Situation) -> Unmet | None:

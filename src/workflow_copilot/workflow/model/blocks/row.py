@@ -208,6 +208,15 @@ class BlockType:
         return [one for one in (*self.demands, *self.afterwards) if isinstance(one, Demand)]
 
     @cached_property
+    def early_demands(self) -> list[Demand]:
+        """The demands that Skyvern tests before it renders any field."""
+        return [one for one in self.demands if isinstance(one, Demand) and one.before_rendering]
+
+    @cached_property
+    def later_demands(self) -> list[Demand | Renders]:
+        return [one for one in self.demands if one not in self.early_demands]
+
+    @cached_property
     def rendered_in_turn(self) -> frozenset[str]:
         """The fields that a `Renders` names."""
         renders = (
