@@ -59,9 +59,13 @@ TREE = [
         ("Plain\n\n text < 5", ["Plain", "text", "<", "5"]),
         ("[1] Sign in", ["[1] Sign in"]),
         ("<p>Cut<script>secret(", ["<p>Cut"]),
-        ("<![bad[ x ]]>", ["<![bad[ x ]]>"]),
         ("", []),
     ],
 )
 def test_any_page_becomes_lines(page, lines):
     assert read(page).lines == lines
+
+
+def test_a_malformed_section_loses_no_text_around_it():
+    text = " ".join(read("Before <![bad[ x ]]> after").lines)  # Older Pythons refuse it, and newer ones skip it.
+    assert "Before" in text and "after" in text
