@@ -47,6 +47,19 @@ async def test_a_change_of_one_field_reads_and_checks_each_text_once(service, mo
     assert counts == {(step, each): 1 for step in ("read", "checked") for each in (text, waiting(10, text))}
 
 
+async def test_a_turn_reads_its_message_in_one_job_and_repeats_no_job(service, model, monkeypatch):
+    jobs, run = [], service.resources.workers.run
+
+    async def listing_run(job, *args, **kwargs):
+        jobs.append(job.__name__)
+        return await run(job, *args, **kwargs)
+
+    monkeypatch.setattr(service.resources.workers, "run", listing_run)
+    await propose(service, model, workflow_yaml=WORKFLOW + "description: It may have code.\n")
+
+    assert jobs == ["read_message", "check", "edit", "change_event", "find_replacement", "compare"]
+
+
 def test_what_was_read_for_one_organization_is_not_given_to_another():
     ours = cache.get_text("ours", WORKFLOW, Limits())
 

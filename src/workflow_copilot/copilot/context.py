@@ -16,14 +16,12 @@ from workflow_copilot.copilot.journal import Journal
 from workflow_copilot.errors import ServiceError
 from workflow_copilot.llm import billed_tokens
 from workflow_copilot.proof.cases.saved import RebasedCases
-from workflow_copilot.proof.savings import find_saving
 from workflow_copilot.resources import Resources
 from workflow_copilot.store import Tx, chats, turns
 from workflow_copilot.store.database import P, T
 from workflow_copilot.store.organizations import Organization
 from workflow_copilot.store.usage import Bill, spend
 from workflow_copilot.v1.copilot_pb2 import Chat
-from workflow_copilot.v1.proposal_pb2 import Saving
 from workflow_copilot.v1.replay_pb2 import ReplayReport
 from workflow_copilot.v1.turn_pb2 import (
     DraftChanged,
@@ -99,11 +97,6 @@ class TurnContext:
         """Replay the workflow's stored runs on the draft, run its cases, and return the report."""
         on_begin = partial(self.progress, Stage.STAGE_CHECKING, "Replaying past runs")
         return await self.checker.replay(cases or await self.checker.cases(), self.checkpoint.incident_id, on_begin)
-
-    async def saving(self, replay: ReplayReport) -> Saving | None:
-        """Return what the draft saves, if it replaces model-driven blocks with code."""
-        base, text = self.draft.base, self.draft.text
-        return await find_saving(self.resources, self.organization.name, base.workflow_id, base.yaml, text, replay)
 
     # Events
 
@@ -189,7 +182,9 @@ class TurnContext:
         cases = await self.checker.cases()
         if why := self.checker.why_cases_left_out:
             self.say(f"The new cases are left out: {await self.redact(why)}.")
-        proposal = await proposals.build(self.resources, self.row, self.checkpoint, await self.replay(cases), cases)
+        replay = await self.replay(cases)
+        saving = await self.checker.saving(replay)
+        proposal = await proposals.build(self.resources, self.row, self.checkpoint, replay, cases, saving)
         return await self._complete(TurnCompleted(response_type=ResponseType.RESPONSE_TYPE_PROPOSAL, proposal=proposal))
 
     async def ask(self, question: Question) -> None:

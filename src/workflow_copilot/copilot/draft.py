@@ -17,9 +17,10 @@ from workflow_copilot.copilot import draft_jobs
 from workflow_copilot.json_input import Json
 from workflow_copilot.proof.cases.saved import RebasedCases, WorkflowCases, with_renames
 from workflow_copilot.proof.prover import replay_runs
+from workflow_copilot.proof.savings import find_saving
 from workflow_copilot.resources import Resources
 from workflow_copilot.skyvern.partial_tests import Reach
-from workflow_copilot.v1.proposal_pb2 import HoldReason, PartialTest, Proposal
+from workflow_copilot.v1.proposal_pb2 import HoldReason, PartialTest, Proposal, Saving
 from workflow_copilot.v1.replay_pb2 import ReplayReport
 from workflow_copilot.workflow import Diagnostic, Repair, WorkflowText, new_errors
 from workflow_copilot.workflow.simulation.cases.nodes import CaseError
@@ -195,6 +196,7 @@ class DraftChecker:
         self._old_diagnostics: Sequence[Diagnostic] | None = None
         self._rebased: tuple[tuple[str, str, str], RebasedCases] | None = None
         self._replayed: tuple[tuple[str, RebasedCases], ReplayReport] | None = None
+        self._saving: tuple[tuple[str, ReplayReport], Saving | None] | None = None
 
     def _for_worker(self, text: str) -> WorkflowText:
         return self._resources.text(self._organization, text)
@@ -257,3 +259,11 @@ class DraftChecker:
             )
             self._replayed = (text, cases), report
         return self._replayed[1]
+
+    async def saving(self, replay: ReplayReport) -> Saving | None:
+        """Return what the draft saves, if it replaces model-driven blocks with code. The latest answer is cached."""
+        base, text = self._draft.base, self._draft.text
+        if self._saving is None or self._saving[0] != (text, replay):
+            found = await find_saving(self._resources, self._organization, base.workflow_id, base.yaml, text, replay)
+            self._saving = (text, replay), found
+        return self._saving[1]

@@ -21,7 +21,9 @@ from workflow_copilot.workflow.document.source import BOM
 from workflow_copilot.workflow.editing import edited, parse_edits
 from workflow_copilot.workflow.repairs import repair_safely
 from workflow_copilot.workflow.secrets.masking import renumbered, restore
+from workflow_copilot.workflow.secrets.redact import Redactor, redact_message
 from workflow_copilot.workflow.simulation.dry_run import dry_run
+from workflow_copilot.workflow.text import redactor_for
 from workflow_copilot.workflow.views import outline
 from workflow_copilot.workflow.views.edit_summary import summarize_edit
 
@@ -76,6 +78,11 @@ def old_diagnostics(start: WorkflowText) -> list[Diagnostic]:
 
 def redact(draft: WorkflowText, words: str) -> str:
     return draft.secrets.redactor.redact(words)
+
+
+def read_message(message: str, texts: list[WorkflowText]) -> tuple[str, Redactor]:
+    """Return a user's message without the secrets that it reveals by itself, and a redactor for those of `texts`."""
+    return redact_message(message), redactor_for(texts)
 
 
 def read_outline(draft: WorkflowText, max_chars: int) -> str:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from workflow_copilot import telemetry
 from workflow_copilot.caller import Caller
-from workflow_copilot.copilot import attachments, known_secrets
+from workflow_copilot.copilot import attachments, draft_jobs, known_secrets
 from workflow_copilot.copilot.checkpoint import Request, StoredWarning
 from workflow_copilot.errors import ServiceError, invalid
 from workflow_copilot.json_input import Json
@@ -55,8 +55,6 @@ async def prepare(
     resources: Resources, caller: Caller, sent: SendMessageRequest, test_parameters: Json | None, unattended: bool
 ) -> NewMessage:
     """Redact a message and read its files. Raises ServiceError for a bad file, or a bad id such as a run's."""
-    message = await resources.workers.run(redact_message, sent.message)
-    request_hash = hash_of(sent, message)
     workflow_id, run_id, warnings, title = sent.workflow_id, sent.run_id, [], ""
     if sent.incident_id:
         incident = await resources.database.read(incidents.describe, caller.org, sent.incident_id)
@@ -71,7 +69,9 @@ async def prepare(
             workflow_id = run.workflow_id
         warnings = await _run_warnings(resources, caller.organization, sent, workflow_id, run)
 
-    known = await known_secrets.of_message(resources, caller.org, sent, workflow_id)
+    texts = await known_secrets.texts_of_message(resources, caller.org, sent, workflow_id)
+    message, known = await resources.workers.run(draft_jobs.read_message, sent.message, texts)
+    request_hash = hash_of(sent, message)
     files, known = await attachments.read(resources, sent.attachments, sent.message, known)
     if known.values:
         message = await resources.workers.run(redact_message, sent.message, known)

@@ -21,18 +21,20 @@ async def of_texts(resources: Resources, organization: str, texts: Iterable[str]
     return await resources.workers.run(redactor_for, _for_workers(resources, organization, texts))
 
 
-async def of_message(resources: Resources, organization: str, sent: SendMessageRequest, workflow_id: str) -> Redactor:
-    """Return a redactor for the secrets in a message's YAML, its stored workflow and its chat's pending proposal."""
-    texts = [sent.workflow_yaml]
-    if sent.chat_id or workflow_id:
-        texts += await resources.database.read(_texts_of_chat, organization, sent, workflow_id)
-    return await of_texts(resources, organization, texts)
-
-
 async def of_turn(resources: Resources, organization: str, turn_id: str, *more_texts: str) -> Redactor:
     """Return a redactor for the secrets in a turn's base text and its draft, if still stored, and in `more_texts`."""
     texts = await resources.database.read(_texts_of_turn, organization, turn_id)
     return await of_texts(resources, organization, [*texts, *more_texts])
+
+
+async def texts_of_message(
+    resources: Resources, organization: str, sent: SendMessageRequest, workflow_id: str
+) -> list[WorkflowText]:
+    """Return a message's YAML, its stored workflow and its chat's pending proposal, wrapped for a worker."""
+    texts = [sent.workflow_yaml]
+    if sent.chat_id or workflow_id:
+        texts += await resources.database.read_committed(_texts_of_chat, organization, sent, workflow_id)
+    return _for_workers(resources, organization, texts)
 
 
 async def texts_of_run(resources: Resources, organization: str, run: Run, *more_texts: str) -> list[WorkflowText]:
@@ -50,6 +52,7 @@ async def _texts_of_chat(tx: Tx, organization: str, sent: SendMessageRequest, wo
     if sent.chat_id:
         workflow_id = (await chats.get(tx, organization, sent.chat_id)).chat.workflow_id
         pending = await proposals.pending(tx, sent.chat_id)
+    # This is read last, so that a proposal that is accepted meanwhile is among the texts.
     stored = await workflows.get(tx, organization, workflow_id, sent.base_version)
     return [stored.yaml, pending.workflow_yaml] if pending else [stored.yaml]
 

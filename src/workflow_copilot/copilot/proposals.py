@@ -26,7 +26,7 @@ from workflow_copilot.v1.copilot_pb2 import AcceptProposalResponse, Chat
 from workflow_copilot.v1.diagnostic_pb2 import Repair, Severity
 from workflow_copilot.v1.errors_pb2 import ErrorReason
 from workflow_copilot.v1.event_pb2 import ChatChange
-from workflow_copilot.v1.proposal_pb2 import HoldReason, Proposal, ProposalState, Verification
+from workflow_copilot.v1.proposal_pb2 import HoldReason, Proposal, ProposalState, Saving, Verification
 from workflow_copilot.v1.replay_pb2 import ReplayReport
 from workflow_copilot.v1.workflow_pb2 import VersionSource, Workflow
 from workflow_copilot.workflow.simulation.cases.nodes import CaseError
@@ -54,7 +54,12 @@ _COMPUTED = (
 
 
 async def build(
-    resources: Resources, turn: TurnRow, checkpoint: Checkpoint, replay: ReplayReport, cases: RebasedCases
+    resources: Resources,
+    turn: TurnRow,
+    checkpoint: Checkpoint,
+    replay: ReplayReport,
+    cases: RebasedCases,
+    saving: Saving | None,
 ) -> Proposal:
     """Make the proposal of a turn's draft. It is not stored until `offer`."""
     draft, base, test = checkpoint.draft, checkpoint.draft.base, checkpoint.draft.test
@@ -89,7 +94,7 @@ async def build(
         proposal.test_run_id = test.run_id
     else:
         proposal.test_failure = draft.inherited_test_failure
-    await _review(resources, turn.organization, proposal, replay, cases)
+    await _review(resources, turn.organization, proposal, replay, cases, saving)
     return proposal
 
 
@@ -243,7 +248,8 @@ async def _reviewed_again(resources: Resources, caller: Caller, shown: Proposal,
     replay = await replay_runs(
         resources, caller.org, workflow_id, text, base, rebased=cases, incident_id=shown.incident_id
     )
-    await _review(resources, caller.org, proposal, replay, cases)
+    saving = await savings.find_saving(resources, caller.org, workflow_id, base, text, replay)
+    await _review(resources, caller.org, proposal, replay, cases, saving)
     if UNATTENDED in shown.hold_reasons:
         proposal.hold_reasons.insert(0, UNATTENDED)
     return proposal
@@ -274,9 +280,14 @@ def _worse_after_merge(shown: Proposal, merged: Proposal) -> ServiceError:
 
 
 async def _review(
-    resources: Resources, organization: str, proposal: Proposal, replay: ReplayReport, cases: RebasedCases
+    resources: Resources,
+    organization: str,
+    proposal: Proposal,
+    replay: ReplayReport,
+    cases: RebasedCases,
+    saving: Saving | None,
 ) -> None:
-    """Compute a proposal's diff, diagnostics, risks and hold reasons, and attach `replay` and `cases`, all in place."""
+    """Compute a proposal's diff, diagnostics, risks and hold reasons, and attach the other results, all in place."""
     for name in _COMPUTED:
         proposal.ClearField(name)  # type: ignore[arg-type]
     texts = resources.text(organization, proposal.base_yaml), resources.text(organization, proposal.workflow_yaml)
@@ -289,7 +300,7 @@ async def _review(
     saved = WorkflowCases(resources, organization, proposal.workflow_id)
     if (change := await with_old_cases_changed(saved, draft, cases, replay.cases)).unified_diff:
         proposal.cases_change.CopyFrom(change)
-    if saving := await savings.find_saving(resources, organization, proposal.workflow_id, base, draft, replay):
+    if saving:
         proposal.saving.CopyFrom(saving)
 
     page_code = await resources.workers.run(changed_page_code, *texts) if replay.stored_run_count else set()

@@ -88,7 +88,7 @@ async def _news_of_replay(turn: TurnContext) -> str | None:
     if not conversation.told_of_breaks and (broken := what_it_broke(replay)):
         conversation.told_of_breaks = True
         return prompt.notice("stopped_after_breaking", report=section("replay", "\n".join(broken)))
-    if not conversation.told_of_saving and (saving := await turn.saving(replay)) and (found := doubts(saving)):
+    if not conversation.told_of_saving and (saving := await turn.checker.saving(replay)) and (found := doubts(saving)):
         conversation.told_of_saving = True
         return prompt.notice("stopped_with_doubtful_saving", doubts=section("saving", "\n".join(found)))
     return None

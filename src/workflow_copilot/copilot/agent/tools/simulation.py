@@ -69,7 +69,7 @@ class ReplayRuns(Tool):
     async def run(self, turn: TurnContext) -> ToolOutput:
         report = await turn.replay()
         text = section("replay", "\n".join([report.summary, *details(report)]))
-        if saving := await turn.saving(report):
+        if saving := await turn.checker.saving(report):
             text += "\n" + section("saving", "\n".join(filter(None, [saving.message, *doubts(saving)])))
         return ToolOutput(prompt.notice("replayed", report=text), report.summary)
 
