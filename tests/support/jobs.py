@@ -67,3 +67,12 @@ def keep(size):
     """Allocate memory that stays after the job, as a cached text does."""
     KEPT.append(bytearray(size))
     return os.getpid()
+
+
+LEFT = weakref.WeakSet()
+
+
+def leave_garbage(trees):
+    """Make trees that only a garbage collection frees, and return how many such trees are in memory."""
+    LEFT.update(Tree() for _ in range(trees))
+    return len(LEFT)

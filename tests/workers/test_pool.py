@@ -178,3 +178,12 @@ async def test_a_busy_worker_does_not_outlive_a_killed_parent(tmp_path, pytestco
 
 async def test_what_a_worker_kept_for_a_while_and_then_dropped_is_freed(workers):
     assert await workers.run(jobs.most_trees_in_memory, made=1000, kept=64) < 3 * 64
+
+
+async def test_garbage_is_collected_between_jobs_rather_than_in_one(workers):
+    assert await workers.run(jobs.leave_garbage, 20) == 20
+    for _ in range(50):
+        await asyncio.sleep(0.1)
+        if not await workers.run(jobs.leave_garbage, 0):
+            return
+    pytest.fail("the idle worker kept its garbage")

@@ -14,6 +14,7 @@ import math
 import os
 import pickle
 import resource
+import select
 import signal
 import socket
 import sys
@@ -24,12 +25,15 @@ from typing import Any, NoReturn
 NUMBER_BYTES = 8
 FORK_REQUEST_BYTES = 2048
 """The size to which the module names in a request for a worker are padded."""
+_OBJECTS_WHEN_IDLE, _OBJECTS_IN_A_JOB = 25_000, 90_000
+"""Garbage is collected after this many new objects. The difference is what a turn on 1,000 blocks makes."""
+_IDLE_SECONDS = 0.02
 
 
 def _run_fork_server() -> None:
     # Jobs build large trees, which the default garbage collector would scan over and over. The trees have cycles, and
     # are old when they leave the cache, so old objects must be collected as readily as young ones.
-    gc.set_threshold(50_000, 0, 0)
+    gc.set_threshold(_OBJECTS_IN_A_JOB, 0, 0)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # Workers that end are reaped.
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # It then ends a worker at once, even inside a library.
     requests = socket.socket(fileno=sys.stdin.fileno())
@@ -66,9 +70,17 @@ def _run_worker(service: socket.socket) -> NoReturn:
             answer = _run_job(stream.read(size), kept_bytes)
             stream.writelines([len(answer).to_bytes(NUMBER_BYTES), answer])
             stream.flush()
+            _collect_if_idle(service)
             kept_bytes = data_size() - first_size
     finally:
         os._exit(0)
+
+
+def _collect_if_idle(service: socket.socket) -> None:
+    """Make the next garbage collection now, if it is nearly due and no job comes, so that no job has to stop for it."""
+    new_objects, young_collections, middle_collections = gc.get_count()
+    if new_objects > _OBJECTS_WHEN_IDLE and not select.select([service], [], [], _IDLE_SECONDS)[0]:
+        gc.collect(2 if middle_collections else 1 if young_collections else 0)
 
 
 def _run_job(job: bytes, kept_bytes: int) -> bytes:

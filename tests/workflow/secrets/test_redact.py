@@ -2,6 +2,7 @@
 
 import html
 import json
+from base64 import b64encode
 from urllib.parse import quote
 
 import pytest
@@ -60,3 +61,13 @@ def test_recorded_data_keeps_its_shape_and_types():
 )
 def test_a_mask_matches_any_secret_in_its_place(recorded, actual, matches):
     assert matches_redacted(recorded, actual) is matches
+
+
+@pytest.mark.parametrize(
+    "spelled", ["nothing", S, S[:14], *(b64encode(b"x" * n + S.encode()).decode() for n in range(3))]
+)
+@pytest.mark.parametrize("before", ["", "a", "ab", "ab%", "abc\\"])
+def test_many_texts_are_redacted_as_each_would_be(before, spelled):
+    known, texts = Redactor([S]), [before, spelled, "the end"]
+    assert known.redact_each(texts) == [known.redact(text) for text in texts]
+    assert (known.redact_each(texts) == texts) == (spelled == "nothing")

@@ -5,7 +5,7 @@ An error also gets an Identity, which tells whether another version of the text 
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -67,21 +67,21 @@ def diagnose(workflow: Analysis, *, whole: bool = False, locate: Locate | None =
     has_errors(workflow)  # The rules share budgets of work, so the errors come first whichever is asked for first.
     rules = (*RULES, workflow_form) if whole else RULES
     found = [(rule.name, rule.severity, finding) for rule in rules for finding in _findings(rule, workflow)]
-    redact = message_redactor(workflow) if found else str
+    texts = [(f.message, format_path((*f.part.path, *f.steps)), f.suggestion) for _, _, f in found]
+    redacted = redacted_messages(workflow, {text for three in texts for text in three})
     diagnostics: dict[Diagnostic, None] = {}
-    for name, severity, finding in found:
+    for (name, severity, finding), (message, path, suggestion) in zip(found, texts, strict=True):
         start, end = offsets_of(workflow.source, finding)
         block = finding.part.block
-        path = format_path((*finding.part.path, *finding.steps))
         diagnostic = Diagnostic(
             severity,
             name,
-            redact(finding.message),
+            redacted[message],
             *locate(start),
             *locate(max(start, end)),
-            redact(path),
+            redacted[path],
             block.label if block else "",
-            redact(finding.suggestion),
+            redacted[suggestion],
             _identity(name, finding, workflow.source) if severity is Severity.ERROR else None,
         )
         diagnostics[diagnostic] = None
@@ -100,15 +100,17 @@ def _findings(rule: Rule, workflow: Analysis) -> list[Finding]:
     return findings
 
 
-def message_redactor(workflow: Analysis) -> Callable[[str], str]:
-    """Return a function that redacts the workflow's secrets from a message."""
+def redacted_messages(workflow: Analysis, messages: Collection[str]) -> dict[str, str]:
+    """Map each message to its form without the workflow's secrets."""
+    if not messages:
+        return {}
     names = {*workflow.by_key, *workflow.by_label}
     # A password such as "password" or "admin" is also a word that messages use.
     values = workflow.secrets.redactor.values - names
     # A secret with braces is also read as a template, whose syntax error may quote a single word of it.
     words = {word for value in values if "{" in value for word in re.findall(r"[A-Za-z]\w{5,}", value)} - names
     redactor = Redactor(value for value in values | words if not (value.isalpha() and len(value) < 9))
-    return lambda message: message and redactor.redact(message, "***")
+    return dict(zip(messages, redactor.redact_each(list(messages), "***"), strict=True))
 
 
 def offsets_of(source: Source, finding: Finding) -> tuple[int, int]:

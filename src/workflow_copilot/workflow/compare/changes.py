@@ -119,7 +119,10 @@ class _Item:
 
 
 def _without(data: dict[Any, Any], *keys: str) -> dict[Any, Any]:
-    return {key: value for key, value in data.items() if key not in keys}
+    rest = dict(data)
+    for key in keys:
+        rest.pop(key, None)
+    return rest
 
 
 def _settings(workflow: Workflow) -> dict[Any, Any]:
@@ -134,7 +137,7 @@ def _parameters(workflow: Workflow) -> list[_Item]:
 def _blocks(workflow: Workflow) -> list[_Item]:
     items: dict[object, _Item] = {}
     for block in workflow.blocks:
-        fields = _without(block.data, "label", *(["loop_blocks"] if block.body else []))
+        fields = _without(block.data, "label", "loop_blocks") if block.body else _without(block.data, "label")
         items[block] = _Item(block.label, block.type, fields, items.get(block.scope.loop))
     return list(items.values())
 
@@ -177,6 +180,8 @@ def _match(old: list[_Item], new: list[_Item]) -> dict[_Item, _Item]:
     if repeated:  # Their names do not tell them apart.
         pair(lambda item: (item.name, item.content))
     pair(lambda item: item.name)
+    if len(was) in (len(old), len(new)):
+        return was
     pair(lambda item: (item.type, item.content))
     spot: dict[_Item, _Item | None] = {}  # The last matched item before each, as it is in the old list.
     for items, as_old in ((old, {item: item for item in was.values()}), (new, was)):

@@ -186,6 +186,7 @@ class Source:
         parent: Any = self._top
         spans: Any = parent.spans
         key: Any = _IN_LIST
+        keys: dict[str, str] = {}  # Equal keys share one string, which saves memory and quickens lookups.
         value: Any
         key_start = key_end = end = nodes = deepest = 0
         while True:
@@ -265,7 +266,8 @@ class Source:
                 continue
 
             if key is _NO_KEY:
-                key, key_start, key_end = value, start, end
+                key = keys.setdefault(value, value) if type(value) is str else value
+                key_start, key_end = start, end
             elif key is _IN_LIST:
                 parent.append(value)
                 spans.append((start, start, start, end, style, anchor))

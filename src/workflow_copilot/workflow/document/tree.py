@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 ALIAS = "*"
 COLLECTION = "c"
 _COLLECTIONS = (dict, list)
+_ABSENT = object()
 
 
 class Span(NamedTuple):
@@ -27,6 +28,7 @@ class Span(NamedTuple):
 
 # The reader stores bare tuples, which are several times cheaper to make.
 RawSpan = tuple[int, int, int, int, str, str | None]
+_STYLE = Span._fields.index("style")
 
 
 class Map(dict[Any, Any]):
@@ -100,16 +102,14 @@ def editable_copy(value: Any, aliased: bool = False) -> Any:
         copy = Map(value)
         copy.spans, copy.extra, copy.origin = value.spans, value.extra, None if aliased else value
         for key, item in value.items():
-            if isinstance(item, (Map, Seq)):
-                copy[key] = editable_copy(
-                    item, aliased or key not in value.spans or Span(*value.spans[key]).style == ALIAS
-                )
+            if type(item) is Map or type(item) is Seq:
+                copy[key] = editable_copy(item, aliased or key not in value.spans or value.spans[key][_STYLE] == ALIAS)
     elif isinstance(value, Seq):
         copy = Seq(value)
         copy.spans, copy.origin = value.spans, None if aliased else value
         for index, item in enumerate(value):
-            if isinstance(item, (Map, Seq)):
-                copy[index] = editable_copy(item, aliased or Span(*value.spans[index]).style == ALIAS)
+            if type(item) is Map or type(item) is Seq:
+                copy[index] = editable_copy(item, aliased or value.spans[index][_STYLE] == ALIAS)
                 copy[index].home = None if aliased else (value, index)
     else:
         return value
@@ -133,9 +133,14 @@ def same(one: Any, other: Any) -> bool:
     if type(one) is str:
         return type(other) is str and one == other
     if isinstance(one, dict):
-        if not isinstance(other, dict) or one.keys() != other.keys():
+        if not isinstance(other, dict) or len(one) != len(other):
             return False
-        return all(map(same, one.values(), map(other.__getitem__, one)))
+        for key, item in one.items():
+            twin = other.get(key, _ABSENT)
+            # Most values are texts, and a call for each would double the time.
+            if not (item == twin if type(item) is type(twin) is str else same(item, twin)):
+                return False
+        return True
     if isinstance(one, list):
         return isinstance(other, list) and len(one) == len(other) and all(map(same, one, other))
     return type(one) is type(other) and (one == other or (one != one and other != other))

@@ -60,7 +60,7 @@ def edited(text: WorkflowText, edits: Sequence[Edit]) -> WorkflowText:
         batch = _apply_batch(text, edits, deferred_labels)
     try:
         batch.finish()
-        batch.checked_copy(batch.workflow.root)
+        batch.check_value(batch.workflow.root)
         source, _ = rewrite(text.source, batch.workflow.root)
         result = text.changed_to(source)
         _ = result.workflow  # Reading the blocks raises SourceError if there are now too many.

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from ..document.tree import plain
 from ..format.schema import RESERVED_KEYS
 from ..format.spellings import stable_name
 from ..limits import DEPTH_CEILING
@@ -36,25 +37,37 @@ class Batch:
         self._max_depth = min(workflow.source.limits.max_depth, DEPTH_CEILING)
         self._checks: list[tuple[int, Callable[[], None]]] = []
 
-    def checked_copy(self, value: Any, depth: int = 0) -> Any:
-        """Deep-copy a value from an edit. Raises InvalidEdit if it is too deep, or YAML or JSON cannot hold it."""
+    def checked_copy(self, value: Any) -> Any:
+        """Deep-copy a value from an edit. Raises InvalidEdit as `check_value` does."""
+        self.check_value(value)
+        return plain(value)
+
+    def check_value(self, value: Any, depth: int = 0) -> None:
+        """Raise InvalidEdit if a value is too deep, or YAML or JSON cannot hold it."""
         if depth > self._max_depth:
             raise InvalidEdit(f"the value is nested deeper than the limit of {self._max_depth} levels (max_depth)")
-        if isinstance(value, str) and value.isascii():
-            return value
         if isinstance(value, dict):
-            return {self.checked_copy(key): self.checked_copy(item, depth + 1) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.checked_copy(item, depth + 1) for item in value]
+            has_room = depth < self._max_depth
+            for key, item in value.items():  # Nearly all are ASCII texts, which need no call.
+                if not (type(key) is str and key.isascii()):
+                    self.check_value(key)
+                if not (has_room and type(item) is str and item.isascii()):
+                    self.check_value(item, depth + 1)
+        elif isinstance(value, list):
+            for item in value:
+                self.check_value(item, depth + 1)
+        else:
+            self._check_scalar(value)
+
+    def _check_scalar(self, value: Any) -> None:
         if not isinstance(value, (str, int, float, type(None))):
             raise InvalidEdit(f"the value holds a {type(value).__name__}, which is not JSON data")
-        if isinstance(value, str) and re.search("[\ud800-\udfff]", value):
+        if isinstance(value, str) and not value.isascii() and re.search("[\ud800-\udfff]", value):
             raise InvalidEdit("the value holds half of a surrogate pair")
         if isinstance(value, float) and not math.isfinite(value) and self.workflow.source.is_json:
             raise InvalidEdit(f"JSON cannot hold the number {value}")
         if isinstance(value, int) and value.bit_length() > 3000:
             raise InvalidEdit("the value holds a number that is too long")
-        return value
 
     def check_new_name(self, name: Any, field: str) -> None:
         """Raise InvalidEdit unless `name` is valid and unused as a block's "label" or a parameter's "key"."""

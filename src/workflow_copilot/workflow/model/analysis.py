@@ -14,7 +14,7 @@ from ..secrets.in_workflow import Secrets
 from ..secrets.names import names_a_secret
 from ..wording import Path, nearest, quote
 from . import templates
-from .blocks.browser_state import left_by
+from .blocks.browser_state import left_by, of_settings
 from .blocks.row import Browser
 from .code import syntax
 from .code.faults import CodeFaults, Inputs
@@ -177,6 +177,10 @@ class Analysis(Workflow):
             bits = wanted.value
             self._leaving[wanted] = [block for block, left in self._left.items() if left & bits]
         return self._leaving[wanted]
+
+    @cached_property
+    def browser_at_start(self) -> Browser:
+        return of_settings(self)
 
     @cached_property
     def _left(self) -> dict[Block, int]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from typing import NamedTuple
 
-from ..checks.check import Locate, Report, check, diagnose, message_redactor
+from ..checks.check import Locate, Report, check, diagnose, redacted_messages
 from ..checks.read import analyse
 from ..diagnostics import errors_in
 from ..document.offsets import EditedText
@@ -197,6 +197,6 @@ def _repair_data(workflow: Analysis, mode: RepairMode, whole: bool, history: _Hi
     except (SourceError, SpliceError):
         # The repaired text would be past a limit, or cannot be written. The errors stay, and are reported.
         return None
-    redact = message_redactor(workflow)
-    history.record(edited, [replace(made, message=redact(made.message)) for made in repairs])
+    redacted = redacted_messages(workflow, [made.message for made in repairs])
+    history.record(edited, [replace(made, message=redacted[made.message]) for made in repairs])
     return repaired

@@ -145,8 +145,9 @@ def _misplaced(placeholder: str, location: Location, allowed: Iterable[str]) -> 
 def _require_masked(current: Secrets, previous: Secrets) -> None:
     """Raise MaskError if a change to the words around a secret would show it to the model on its next read."""
     repeats = repeats_of(secret.value for secret in previous.found)
-    shown = {repeat.secret for repeat in repeats.find(previous.masked)}
-    for repeat in repeats.find(current.masked):
+    found = repeats.find(current.masked)
+    shown = {repeat.secret for repeat in repeats.find(previous.masked)} if found else ()
+    for repeat in found:
         if repeat.secret not in shown:
             locations = {secret.locations[0] for secret in previous.found if secret.value == repeat.secret}
             fields = sorted(str(location) for location in locations - {COMMENT})

@@ -12,7 +12,7 @@ from urllib.parse import quote
 from ..limits import DEPTH_CEILING
 from .names import NO_OUTER_KEYS, OuterKeys, holds_secret, may_hold_secret
 from .patterns import find_tokens, with_clues
-from .search import Search, decoded_login, find_encoded, indexes_at
+from .search import Search, decoded_login, find_encoded, indexes_at, may_be_encoded
 from .shapes import (
     Token,
     generated_words,
@@ -71,6 +71,15 @@ class Redactor:
                 before = text[max(0, start - _FRAGMENT_CHARS) : start]
                 found.append(Token(start - len(before) + len(before.rstrip(_ALPHANUMERIC)), position, ""))
         return replace_tokens(text, without_overlaps(found), mark)
+
+    def redact_each(self, texts: list[str], mark: str = REDACTED) -> list[str]:
+        """Redact many short texts. They seldom hold a secret, and one search of them all shows that."""
+        if not self._secrets:
+            return texts
+        joined, whole = "\0".join(texts), self._whole_search
+        if whole.find(joined) or self._fragment_search.find(joined) or may_be_encoded(joined, whole):
+            return [text and self.redact(text, mark) for text in texts]
+        return texts
 
     def find(self, text: str) -> list[Repeat]:
         """Find the secrets in a text, more strictly than `redact`: no fragments, and no short secret inside a word."""

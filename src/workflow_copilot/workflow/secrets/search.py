@@ -81,14 +81,8 @@ _ENCODED = re.compile(BASE64, re.A)
 
 def find_encoded(text: str, secrets: Search) -> list[tuple[str, int, int]]:
     """Find Base64-encoded secrets in a text, and return each with the start and end of the Base64 around it."""
-    plain = _ESCAPE.sub(lambda escape: _UNESCAPED.get(escape[0].upper(), " " * len(escape[0])), text)
-    characters = _base64_characters(plain)
-    hits = [
-        (secret, shift + start * 4 // 3, shift + (end * 4 - 1) // 3)  # These are its first and last character.
-        for shift in range(4)
-        for secret, start, end in secrets.find_in_bytes(_decode(characters[shift:]))
-    ]
-    if not hits:
+    plain = _unescaped(text)
+    if not (hits := _decoded_hits(plain, secrets)):
         return []
     words = [word.span() for word in _WORD.finditer(plain)]
     counts = list(accumulate(end - start for start, end in words))
@@ -99,6 +93,25 @@ def find_encoded(text: str, secrets: Search) -> list[tuple[str, int, int]]:
         if first_word == last_word or len(secret) >= _SHORTEST_WRAPPED or _ENCODED.fullmatch(text, start, end):
             found.append((secret, start, end_of(_PADDING, text, end)))
     return found
+
+
+def may_be_encoded(text: str, secrets: Search) -> bool:
+    """Tell whether `find_encoded` could find a secret in this text, or in a part of it that is set off by "\\0"."""
+    return bool(_decoded_hits(_unescaped(text), secrets))
+
+
+def _unescaped(text: str) -> str:
+    return _ESCAPE.sub(lambda escape: _UNESCAPED.get(escape[0].upper(), " " * len(escape[0])), text)
+
+
+def _decoded_hits(text: str, secrets: Search) -> list[tuple[str, int, int]]:
+    """Return each secret in the decoded text, with its first and last place among the text's Base64 characters."""
+    characters = _base64_characters(text)
+    return [
+        (secret, shift + start * 4 // 3, shift + (end * 4 - 1) // 3)
+        for shift in range(4)
+        for secret, start, end in secrets.find_in_bytes(_decode(characters[shift:]))
+    ]
 
 
 def decoded_login(value: str) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 
 from ..document.layout import Layout
@@ -38,16 +38,17 @@ def outline(text: WorkflowText, max_chars: int) -> str:
     )
     head.append(f"Blocks ({len(workflow.blocks):,}), indented inside loops:")
     room = max_chars - _size(head)
-    details: list[Callable[[Block], str]] = [
-        lambda block: f" ({block.type}){_links(workflow, block)}{_summary(block)}",
-        lambda block: f" ({block.type}){_links(workflow, block)}",
-        lambda block: f" ({block.type})" if block.body or block.branches else "",
-    ]
-    for detail in details:
-        lines = ["  " * (len(block.loops) + 1) + _name(block.label) + detail(block) for block in workflow.blocks]
-        if _size(lines) <= room:
-            break
-    return "\n".join(head + _fit_lines(lines, room, "blocks"))[:max_chars]
+    return "\n".join(head + _fit_lines(_block_lines(workflow, room), room, "blocks"))[:max_chars]
+
+
+def _block_lines(workflow: Workflow, room: int) -> list[str]:
+    """Return a line for each block, with its links and then its summary if those fit in `room` characters."""
+    named = [(block, "  " * (len(block.loops) + 1) + _name(block.label)) for block in workflow.blocks]
+    linked = [f"{name} ({block.type}){_links(workflow, block)}" for block, name in named]
+    if _size(linked) > room:
+        return [f"{name} ({block.type})" if block.body or block.branches else name for block, name in named]
+    summed_up = [line + _summary(block) for line, block in zip(linked, workflow.blocks, strict=True)]
+    return summed_up if _size(summed_up) <= room else linked
 
 
 def block_source(text: WorkflowText, labels: Sequence[str]) -> str:

@@ -10,7 +10,6 @@ from ...diagnostics import Severity
 from ...format.schema import Role
 from ...model.analysis import Analysis, Finding
 from ...model.blocks import BLOCKS
-from ...model.blocks.browser_state import of_settings
 from ...model.blocks.row import Browser, Demand
 from ...model.parts import Block
 from ...model.templates import has_template
@@ -87,7 +86,7 @@ class _AsWritten:
         for tried, other in enumerate(leaving):
             if tried == _MOST_TRIED or other in loops or workflow.may_precede(other, block):
                 return True
-        return bool(wanted & of_settings(workflow))
+        return bool(wanted & workflow.browser_at_start)
 
 
 def _text_default(workflow: Analysis, key: str) -> str:

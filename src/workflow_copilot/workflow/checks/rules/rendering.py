@@ -1,10 +1,11 @@
 """These rules find valid templates whose text does not come out as their author meant."""
 
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 from ...diagnostics import Severity
-from ...format.schema import WORKFLOW, FieldKind, Role, Style
+from ...format.schema import WORKFLOW, FieldKind, Role, Shape, Style
 from ...model.analysis import Analysis, Finding, Timing, Use
 from ...model.blocks.file_addresses import reader_of
 from ...model.parts import Part
@@ -17,6 +18,7 @@ from ..rule import rule
 
 # These hold parts of their own, whose fields are gone through in their turn.
 _STRUCTURE = (FieldKind.OBJECT, FieldKind.OBJECTS, FieldKind.BLOCKS, FieldKind.PARAMETERS)
+_UNCHECKED = Role.LOOSE_TEMPLATE | Role.NO_EFFECT
 _GIVEN_WITH_A_RUN = frozenset([
     "webhook_callback_url", "proxy_location", "extra_http_headers", "browser_profile_id",
 ])  # fmt: skip
@@ -51,12 +53,14 @@ def unrendered_uses(workflow: Analysis) -> Iterator[Use]:
     for part in workflow.all_parts:
         rendered = part.shape.templates_in(part.data)
         for name, value in part.data.items():
-            if rendered.get(name) is Style.PAYLOAD:
-                yield from _uses_in(part, _templates_in_keys(value, (name,)))
-            if name in rendered or ("{" not in value if type(value) is str else not isinstance(value, (dict, list))):
+            if "{" not in value if type(value) is str else not isinstance(value, (dict, list)):
+                continue
+            if name in rendered:
+                if rendered[name] is Style.PAYLOAD:
+                    yield from _uses_in(part, _templates_in_keys(value, (name,)))
                 continue
             field = part.shape.fields.get(name)
-            if not field or field.kinds[0] in _STRUCTURE or field.roles & (Role.LOOSE_TEMPLATE | Role.NO_EFFECT):
+            if not field or field.kinds[0] in _STRUCTURE or field.roles & _UNCHECKED:
                 continue
             if field.template and Role.DESCRIBES_DATA not in field.roles:
                 continue  # It is left as written only because the block does not use it.
@@ -132,7 +136,10 @@ def list_as_text(workflow: Analysis) -> Iterator[Finding]:
     """
     suspects: dict[tuple[Part, Path], Use] = {}
     for use in workflow.template_uses:
-        if _needs_plain_text(use) and _shape_of(workflow, use.path, use.part).type in ("array", "object"):
+        if _needs_plain_text(use.part.shape, str(use.steps[0])) and _shape_of(workflow, use.path, use.part).type in (
+            "array",
+            "object",
+        ):
             suspects.setdefault((use.part, use.steps), use)
     # A result that is not there yet is empty, and output-not-ready says so.
     too_early = {use for use, _, timing in workflow.result_uses if timing is Timing.NEVER} if suspects else set()
@@ -156,10 +163,9 @@ _NAMES_OF_FILES = frozenset([
 ])  # fmt: skip
 
 
-def _needs_plain_text(use: Use) -> bool:
+@cache
+def _needs_plain_text(shape: Shape, name: str) -> bool:
     """Whether a program reads the field. A model or a person can read Python's text, and in code it is right."""
-    name = str(use.steps[0])
-    shape = use.part.shape
     return shape.name == "http_request" or name in _NAMES_OF_FILES or bool(shape.fields[name].roles & _ADDRESSES)
 
 

@@ -39,9 +39,13 @@ def needs_by_block(
     """Make a demand like `needs`, for a type whose other fields decide which ones it needs."""
 
     def test(now: Situation) -> Unmet | None:
-        lacking = [
-            need for need in fields_of(now.block) if all(now.value(f) in (None, "", []) for f in need.split(" or "))
-        ]
+        lacking = []
+        for need in fields_of(now.block):
+            for field in need.split(" or "):
+                if now.value(field) not in (None, "", []):
+                    break
+            else:
+                lacking.append(need)
         if not lacking:
             return None
         advice = "set it" if len(lacking) == 1 else "set them"
