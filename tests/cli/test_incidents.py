@@ -35,7 +35,7 @@ async def test_the_commands_list_a_waiting_fix_and_yes_accepts_no_guess(account,
     )
     assert listed.out.startswith("2 incidents; 1 has a fix waiting.") and "Report" in listed.out
     assert "\x1b" not in listed.out and "Synced 1 run." in listed.err
-    assert refusal.code == 1 and "differs" in refusal.err
+    assert refusal.code == 1 and "differs from the incident's workflow, \"" in refusal.err
     guess = await piped("chat", str(file), "--incident", incident_id, "--yes", *server)
     assert guess.code == 3 and "no run of the incident is fixed" in guess.err and file.read_text() == f"# Ours.\n{text}"
     muted = await piped("incidents", "--mute", incident_id, "--all", "--json", *server)

@@ -356,3 +356,10 @@ async def test_add_case_names_the_workflow_of_a_cases_file(command, report, fold
 async def test_a_missing_skyvern_key_is_named(command, folder, monkeypatch):
     monkeypatch.setenv("SKYVERN_API_KEY", "")
     assert "no usable API key in SKYVERN_API_KEY" in (await command("pull", folder, status=2)).stderr
+
+
+async def test_a_push_of_the_wrong_folder_does_not_pass(command, report, folder):
+    edit(folder / "report.yaml", 7)
+    (empty := folder.with_name("empty")).mkdir()
+    for wrong in (folder.parent, empty):
+        assert "holds no workflow to push" in (await command("push", wrong, status=2)).stderr

@@ -10,7 +10,7 @@ from workflow_copilot.cli.account.lock import find_target
 from workflow_copilot.cli.account.pulling import Puller, PullOptions, import_to_file, import_to_stdout
 from workflow_copilot.cli.account.pushing import Pusher, find_base, publish_file
 from workflow_copilot.cli.account.releases import roll_back, show_releases
-from workflow_copilot.cli.account.session import run_session, show_status
+from workflow_copilot.cli.account.session import Session, run_session, show_status
 from workflow_copilot.cli.connect import login_name, run_with_account
 from workflow_copilot.cli.files import STANDARD_INPUT, exit_on_file_error, has_workflow_name, read_file
 from workflow_copilot.cli.output import EXIT_FAILED, bad_input, fail, valid_text
@@ -108,7 +108,14 @@ def push(
     )
     if {pb.REFUSAL_KIND_STALE_BASE, pb.REFUSAL_KIND_UNKNOWN_BASE} & {*options.allow}:
         bad_input("`push` never overwrites a change made in Skyvern; for one file, `pull --keep FILE` first")
-    run_session(folder, server, database, lambda session: Pusher(session, options).push_all())
+
+    async def push_all(session: Session) -> None:
+        # Otherwise a wrong path would pass in CI, with nothing released.
+        if not session.lock.path.exists() and not any(item.name for item in session.items):
+            bad_input(f"{folder} holds no workflow to push. If a subfolder has its own skyvern.lock, give that folder")
+        await Pusher(session, options).push_all()
+
+    run_session(folder, server, database, push_all)
 
 
 @exit_on_file_error(EXIT_FAILED)

@@ -17,6 +17,7 @@ from workflow_copilot.v1.proposal_pb2 import HoldReason, Proposal
 from workflow_copilot.v1.workflow_pb2 import GetWorkflowRequest
 from workflow_copilot.workflow.compare.changes import changes
 from workflow_copilot.workflow.compare.lines import merge, unified_diff
+from workflow_copilot.workflow.wording import quote
 
 
 async def open_incident(
@@ -35,8 +36,8 @@ async def open_incident(
     elif changes(workflow.yaml, document.text):
         # The wrong file, or an old one, must not become the latest version of a workflow that others share.
         raise FileError(
-            f"{document.name} differs from the incident's workflow as the service has it. "
-            "Pull or push it first, or name a file that does not exist yet"
+            f"{document.name} differs from the incident's workflow, {quote(workflow.title)}, as the service has it. "
+            "If it is the right file, pull or push it first. Or name a file that does not exist yet"
         )
     await document.match_cases(client)
     request.chat_id = incident.chat_id
