@@ -4,6 +4,7 @@ import asyncio
 import threading
 
 import pytest
+from structlog.testing import capture_logs
 
 from tests.support.calls import collect, eventually, refused
 from tests.support.service import Process
@@ -98,6 +99,19 @@ async def test_a_caller_that_leaves_still_gets_its_release_recorded(connected, s
     call.cancel()
     go_on.set()
     assert await eventually(lambda: published(connected)) == [(2, "ana")]
+
+
+async def test_a_send_that_fails_after_its_caller_left_is_only_a_warning(connected, skyvern):
+    workflow_id = await imported(connected, in_skyvern(skyvern, 5), 7)
+    skyvern.faults.append(Fault(UPDATE, status=400, until=(go_on := threading.Event())))
+    with capture_logs() as logs:
+        call = publish(connected, workflow_id)
+        await eventually(lambda: skyvern.sent(UPDATE))
+        call.cancel()
+        await published(connected)  # Once this later call is answered, the service has seen the cancellation.
+        go_on.set()
+        (line,) = await eventually(lambda: [line for line in logs if "its caller left" in line["event"]])
+    assert line["log_level"] == "warning"
 
 
 @pytest.mark.slow

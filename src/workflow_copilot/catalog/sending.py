@@ -61,7 +61,11 @@ class Sender:
         task = asyncio.create_task(self._send(intent, workflow, document))
         _running_sends.add(task)
         task.add_done_callback(_running_sends.discard)
-        return await asyncio.shield(task)
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            task.add_done_callback(_log_failure)
+            raise
 
     async def _send(self, intent: Intent, workflow: Workflow, document: Json) -> PublishWorkflowResponse:
         database = self.resources.database
@@ -185,6 +189,15 @@ class Sender:
             if len(answers) < WORKFLOWS_A_PAGE:
                 break
         return found
+
+
+def _log_failure(task: asyncio.Task[PublishWorkflowResponse]) -> None:
+    """Log the error of a send whose caller has left. Otherwise asyncio would print it, as after Ctrl-C in a `push`."""
+    error = None if task.cancelled() else task.exception()
+    if isinstance(error, ServiceError):
+        log.warning("a send failed after its caller left", reason=ErrorReason.Name(error.reason))
+    elif error:
+        log.error("a send failed after its caller left", exc_info=error)
 
 
 async def settle_lost_sends(resources: Resources) -> None:
