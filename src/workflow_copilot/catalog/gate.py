@@ -174,7 +174,8 @@ class Gate:
         is_our_own = copies.is_as_seen(link, self.copy) and 0 < link.published_version == link.synced_version
         overwrites_it = RefusalKind.REFUSAL_KIND_STALE_BASE in self.overridden
         has_seen_it = self.request.seen == copies.revision_of(self.copy) or is_our_own or overwrites_it
-        if has_seen_it and not await run(warnings.brings_back, text, previous, self.copy):
+        latest_change = self._text(previous.yaml), self._text(self.copy.yaml)
+        if has_seen_it and not await run(warnings.brings_back, text, *latest_change):
             return []
         history = [previous, *await earlier.take(VERSIONS_LOOKED_AT - 2)]
         if has_seen_it and not await run(warnings.restored_by, self.copy, history):

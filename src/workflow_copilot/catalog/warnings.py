@@ -40,18 +40,18 @@ def unrelated(text: WorkflowText, copy: WorkflowText, skyvern_id: str, is_known:
     return [PublishWarning(kind=PublishWarningKind.PUBLISH_WARNING_KIND_UNRELATED, message=message)]
 
 
-def brings_back(text: WorkflowText, earlier: documents.Copy, now: documents.Copy) -> bool:
+def brings_back(text: WorkflowText, earlier: WorkflowText, now: WorkflowText) -> bool:
     """Tell whether `text` undoes the whole change from `earlier` to `now`."""
-    return undoes(documents.as_shown(text), earlier.yaml, now.yaml, wholly=True)
+    return undoes(documents.as_published(text), earlier.workflow_or_empty, now.workflow_or_empty, wholly=True)
 
 
 def undone_rollback(text: WorkflowText, copies: list[documents.Copy]) -> list[PublishWarning]:
     """Warn if the text undoes Skyvern's latest rollback, or repeats an old version. `copies` has the newest first."""
-    ours, ignored = documents.as_shown(text), documents.settings_left_alone(documents.document_of(text))
+    ours, ignored = documents.as_published(text), documents.settings_left_alone(documents.document_of(text))
     now, earlier = copies[0], list(dropwhile(lambda copy: copy.yaml == copies[0].yaml, copies))
-    comparable = documents.comparable(documents.as_published(text), ignored)
+    comparable = documents.comparable(ours, ignored)
     restored = restored_by(now, earlier)
-    if restored and undoes(ours, earlier[0].yaml, now.yaml):
+    if restored and undoes(ours, read_or_empty(earlier[0].yaml), read_or_empty(now.yaml)):
         what = f"went back to version {restored.version}, and this brings back what version {earlier[0].version} had"
     elif replaced := next(
         (copy for copy in earlier if same(documents.comparable(read_or_empty(copy.yaml), ignored), comparable)), None
@@ -77,7 +77,8 @@ def exposed_secrets(text: WorkflowText, copy: WorkflowText) -> list[PublishWarni
 
 def undone_change(text: str, latest: str, before: str, after: Workflow) -> list[PublishWarning]:
     """Warn if the text lacks the accepted change from `before` to `after`, unless `latest` has undone it too."""
-    if not undoes(text, before, after.yaml) or undoes(latest, before, after.yaml):
+    change = read_or_empty(before), read_or_empty(after.yaml)
+    if not undoes(read_or_empty(text), *change) or undoes(read_or_empty(latest), *change):
         return []
     source = VersionSource.Name(after.source).removeprefix("VERSION_SOURCE_").lower().replace("_", "-")
     message = (

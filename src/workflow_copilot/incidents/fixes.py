@@ -12,6 +12,7 @@ from workflow_copilot.v1.activity_pb2 import FixState
 from workflow_copilot.v1.proposal_pb2 import Proposal, ProposalState
 from workflow_copilot.workflow import WorkflowText
 from workflow_copilot.workflow.compare.changes import undoes
+from workflow_copilot.workflow.model.parts import Workflow
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,8 @@ class _Fix:
         after = [latest.changed_to(proposal.workflow_yaml)]
         self._unfixed = [text for text in self._unfixed if not places.are_same(after, [text], label)[0]]
 
-    def _normal(self, text: str) -> str:
-        return places.normal(self._latest.changed_to(text)).text
+    def _normal(self, text: str) -> Workflow:
+        return places.normal(self._latest.changed_to(text)).workflow_or_empty
 
     def is_reverted_by(self, text: str) -> bool:
         """Whether a text is as it was before the fix: in all that the fix changed, or at the place of the failure."""

@@ -73,15 +73,15 @@ def changes(before: str, after: str) -> list[Change]:
     return [] if before == after else compare(read_or_empty(before), read_or_empty(after))
 
 
-def undoes(text: str, earlier: str, present: str, *, wholly: bool = False) -> bool:
-    """Tell whether `text` reverts any of the changes from `earlier` to `present`, or with `wholly`, all of them."""
-    way_back, taken = _change_set(present, earlier), _change_set(present, text)
+def undoes(workflow: Workflow, earlier: Workflow, present: Workflow, *, wholly: bool = False) -> bool:
+    """Tell whether `workflow` reverts any of the changes from `earlier` to `present`, or with `wholly`, all of them."""
+    way_back, taken = _change_set(present, earlier), _change_set(present, workflow)
     return bool(way_back & taken) and (way_back <= taken or not wholly)
 
 
-def _change_set(before: str, after: str) -> set[object]:
-    """Return the changes between two texts as a set, with a separate item for each changed field."""
-    found = changes(before, after)
+def _change_set(before: Workflow, after: Workflow) -> set[object]:
+    """Return the changes between two workflows as a set, with a separate item for each changed field."""
+    found = compare(before, after)
     return {(change.subject, change.kind, change.name, field) for change in found for field in change.fields or [None]}
 
 
