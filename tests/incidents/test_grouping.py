@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.account import COMPLETED, TEMPLATE, Account, failing
 from tests.support.calls import eventually, refused
+from tests.support.history import edit, publish, roll_back
 from tests.support.runs import run_of, verdict
 from tests.support.skyvern import ago
 from tests.support.turns import waiting
@@ -53,6 +54,17 @@ async def test_two_causes_in_one_block_stay_apart_and_are_listed_in_pages(accoun
     assert list(await account.incidents(state=OPEN, workflow_id=account.workflow_id)) == [newer]
     with refused("INVALID_ARGUMENT", "INVALID_FIELD"):
         await account.put_in(older, "UNSPECIFIED")
+
+
+async def test_a_change_that_was_rolled_back_is_not_blamed_for_a_failure(either_account):
+    account = either_account
+    account.run()
+    await edit(account, waiting(9))
+    await publish(account)
+    await roll_back(account)
+    account.run(failing())
+    incident = await account.incident()
+    assert incident.last_good_run_id and not incident.HasField("version_change")
 
 
 async def test_it_resolves_when_a_later_version_succeeds_and_reopens_if_it_comes_back(either_account):

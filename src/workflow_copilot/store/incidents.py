@@ -246,7 +246,7 @@ async def _described(tx: Tx, row: IncidentRow) -> Incident:
             incident.failure_category = FailureCategory.FAILURE_CATEGORY_WRONG_DATA
         if good := await outcomes.last_success(tx, incident.workflow_id, latest.end_time):
             incident.last_good_run_id = good.run_id
-            if good.version_differs_from(latest):
+            if await outcomes.ran_other_texts(tx, incident.workflow_id, good, latest):
                 incident.version_change.good.CopyFrom(good.run_version)
                 incident.version_change.failed.CopyFrom(latest.run_version)
     incident.fix_state, incident.proposal_id = await _latest_fix(tx, incident)

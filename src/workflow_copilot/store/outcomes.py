@@ -25,9 +25,6 @@ class RunOutcome:
     def run_version(self) -> RunVersion:
         return RunVersion(workflow_version=self.version, engine_version=self.engine_version)
 
-    def version_differs_from(self, other: "RunOutcome") -> bool:
-        return is_later(self.run_version, other.run_version) or is_later(other.run_version, self.run_version)
-
 
 def is_later(one: RunVersion, other: RunVersion) -> bool:
     """Return whether version `one` is known to be later than `other`.
@@ -38,6 +35,15 @@ def is_later(one: RunVersion, other: RunVersion) -> bool:
     if one.engine_version and other.engine_version:
         return one.engine_version > other.engine_version
     return one.workflow_version > other.workflow_version > 0
+
+
+async def ran_other_texts(tx: Tx, workflow_id: str, one: RunOutcome, other: RunOutcome) -> bool:
+    """Return whether two runs executed different versions. A rollback's version counts as the one that it restored."""
+    if not (is_later(one.run_version, other.run_version) or is_later(other.run_version, one.run_version)):
+        return False
+    sql = """SELECT 1 FROM workflow_versions a JOIN workflow_versions b ON b.workflow_id = a.workflow_id
+             WHERE a.workflow_id = $1 AND a.version = $2 AND b.version = $3 AND a.yaml = b.yaml"""
+    return not await tx.one(sql, workflow_id, one.version, other.version)
 
 
 def outcome_of(row: Row) -> RunOutcome:
