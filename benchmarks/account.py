@@ -26,7 +26,7 @@ from tests.support.paths import ROOT
 from tests.support.service import COMMAND, environment
 from tests.support.skyvern import KEY
 
-TARGETS = {"pull": 19, "incidents --sync": 62, "push": 100, "status": 12}
+TARGETS = {"pull": 18, "incidents --sync": 62, "push": 82, "status": 11}
 """About a third above what they take, since one long command cannot take turns with the checks."""
 RUNS_EACH = 5
 CHECKS_BETWEEN = 3
