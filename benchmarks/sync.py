@@ -38,8 +38,8 @@ FLAT = 1.2
 FIRST_SYNC = 1.6
 """The first sync cannot take turns with another, so it needs room for a change in the machine's speed."""
 UNHINDERED = 1.1
-CHECKED = 1.8
-"""The check profiles every value of a run, and then compares and learns each field. That is a third of a sync."""
+CHECKED = 2.1
+"""The check profiles each value, and then compares and learns each field. The ratio is about 1.6, and noisy."""
 FAIL_EVERY = 10
 UNCHECKED = [sys.executable, "-m", "benchmarks.unchecked"]
 

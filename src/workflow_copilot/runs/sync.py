@@ -7,7 +7,7 @@ once it is stored, so a sync can stop at any point and the next one goes on.
 It works on many runs at a time, with only a few requests under way. Those runs move in step, since they share their
 calls to a worker (see `workers.batching`). Each is still stored by a write of its own, as a recorded run is.
 
-While its replica runs a turn, a sync slows down to some 30 runs a second.
+While its replica runs a turn, a sync slows down to some 25 runs a second.
 """
 
 import asyncio
@@ -60,7 +60,7 @@ RETRY_SECONDS, MAX_RETRY_SECONDS = 60, 3600
 class Sync:
     """One sync of one organization.
 
-    It awaits `yield_to_turns` before each run and each page of a list, to let more urgent work go first.
+    It awaits `yield_to_turns` before each request, to let more urgent work go first.
     """
 
     def __init__(
@@ -75,7 +75,7 @@ class Sync:
         self._organization, self._skyvern = organization, skyvern.limited_by(self._request_slot)
         self._fetcher = RunFetcher(resources, organization, self._skyvern)
         self._batcher = Batcher()
-        self._requesting, self._yielding = asyncio.Semaphore(REQUESTS_AT_ONCE), asyncio.Semaphore(REQUESTS_AT_ONCE)
+        self._requesting = asyncio.Semaphore(REQUESTS_AT_ONCE)
         self._storing = asyncio.Semaphore(STORES_AT_ONCE if self._database.shared else RUNS_AT_ONCE)
         self._org, self._id = organization.name, secrets.token_hex(8)
         self._linked: dict[str, Linked] = {}
@@ -244,6 +244,7 @@ class Sync:
         """Wait until a request may be made: few are under way, and Skyvern has not asked for a pause."""
         with self._batcher.expecting():
             async with self._requesting:
+                await self._yield_to_turns()
                 while (wait := self._busy_until - time.monotonic()) > 0:
                     await asyncio.sleep(wait)
                 yield
@@ -255,8 +256,6 @@ class Sync:
         tries = 0
         while True:
             tries += 1
-            async with self._yielding:  # If all runs paused side by side, the pauses would hardly slow the sync.
-                await self._yield_to_turns()
             try:
                 return await request()
             except ServiceError as error:
