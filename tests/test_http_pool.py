@@ -1,4 +1,5 @@
 import asyncio
+import base64
 import contextlib
 import socket
 import ssl
@@ -117,3 +118,35 @@ async def test_the_environments_proxy_is_used(ask, monkeypatch, variable, exempt
 )
 def test_no_proxy_names_hosts_and_domains(entries, is_exempt):
     assert {http_pool._is_exempt("api.shop.test", 8000, entry) for entry in entries} == {is_exempt}
+
+
+@pytest.mark.parametrize(("login", "sent"), [("u:p%40ss", "u:p@ss"), ("u:p%C3%A9€", "u:pé€"), ("u", "u:")])
+async def test_a_login_in_the_address_is_sent_in_utf_8(ask, login, sent):
+    async with serving(OK) as server:
+        await ask(server.url.replace("//", f"//{login}@"))
+    assert f"authorization: basic {base64.b64encode(sent.encode()).decode().lower()}\r\n" in server.requests[0]
+
+
+async def test_a_socks_proxy_is_not_sent_the_request_as_http(ask, monkeypatch):
+    async with serving(OK) as server, serving(OK) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url.replace("http", "socks5"))
+        monkeypatch.setenv("no_proxy", "other.test")
+        with pytest.raises(NoAnswer, match="proxy must be") as caught:
+            await ask(server.url)
+    assert not (caught.value.was_sent or server.requests or proxy.requests)
+
+
+@pytest.mark.parametrize("url", ["http://127.0.0.1:port", "http://[::1"])
+async def test_a_malformed_address_gets_no_answer(ask, url):
+    with pytest.raises(NoAnswer) as caught:
+        await ask(url)
+    assert not caught.value.was_sent
+
+
+async def test_a_closed_pool_opens_no_connection_that_nobody_would_close():
+    pool = HttpPool()
+    await pool.aclose()
+    async with serving(OK) as server, contextlib.aclosing(pool):
+        with pytest.raises(NoAnswer) as caught:
+            await pool.request("GET", server.url, "/x", {}, None, 1000)
+    assert not (caught.value.was_sent or server.connections)

@@ -4,13 +4,14 @@ It uses aiohttp, which takes a fifth of the CPU for a request that httpx does. A
 Both are slow to import, so they are imported only by a process that makes a request.
 """
 
+import base64
 import contextlib
 import functools
 import ipaddress
 import ssl
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, unquote_to_bytes, urlsplit
 
 if TYPE_CHECKING:
     from aiohttp import ClientHandlerType, ClientRequest, ClientResponse, ClientSession
@@ -29,8 +30,8 @@ class Answer(NamedTuple):
 class NoAnswer(Exception):
     """A request failed on its way. `was_sent` is False if it surely never left."""
 
-    def __init__(self, cause: Exception, *, was_sent: bool) -> None:
-        super().__init__(type(cause).__name__)
+    def __init__(self, cause: Exception | str, *, was_sent: bool) -> None:
+        super().__init__(cause if isinstance(cause, str) else type(cause).__name__)  # Its text may hold a password.
         self.was_sent = was_sent
 
 
@@ -39,7 +40,8 @@ class HttpPool:
 
     def __init__(self) -> None:
         self._session: ClientSession | None = None
-        self._proxy_for = functools.lru_cache(256)(_proxy_for)
+        self._route_to = functools.lru_cache(256)(_route_to)
+        self._is_closed = False
 
     async def request(
         self, method: str, base_url: str, path: str, headers: Mapping[str, str], body: bytes | None, max_bytes: int
@@ -47,23 +49,26 @@ class HttpPool:
         """Make a request, with no deadline, and stop reading soon after `max_bytes`. Raises NoAnswer."""
         import aiohttp
 
+        if self._is_closed:  # A publish outlives its caller, and so may outlive the service.
+            raise NoAnswer("the connections are closed", was_sent=False)
+        url, login, proxy = self._route_to(base_url)
+        tls = _tls_context() if url.startswith("https:") else True
         self._session = self._session or _new_session()
-        proxy, tls = self._proxy_for(base_url), _tls_context() if base_url[:6].lower() == "https:" else True
         content = bytearray()
         try:
             async with self._session.request(
-                method, base_url + path, headers=headers, data=body, allow_redirects=False, proxy=proxy, ssl=tls
+                method, url + path, headers={**login, **headers}, data=body, allow_redirects=False, proxy=proxy, ssl=tls
             ) as response:
                 while len(content) <= max_bytes and (chunk := await response.content.readany()):
                     content += chunk
         except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
-            raise NoAnswer(error, was_sent=True) from None
+            raise NoAnswer(error, was_sent=not isinstance(error, aiohttp.InvalidURL)) from None
         return Answer(response.status, response.headers, bytes(content))
 
     async def aclose(self) -> None:
-        if session := self._session:
-            self._session = None
-            await session.close()
+        self._is_closed = True
+        if self._session:
+            await self._session.close()
 
 
 def _new_session() -> "ClientSession":
@@ -95,11 +100,27 @@ def _tls_context() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-def _proxy_for(url: str) -> str | None:
+def _route_to(url: str) -> tuple[str, dict[str, str], str | None]:
+    """Return a server's URL without its login, the header for that login, and the proxy to use. Raises NoAnswer."""
+    try:
+        parts = urlsplit(url)
+        proxy = _proxy_for(parts)
+    except ValueError:
+        raise NoAnswer("the address is malformed", was_sent=False) from None
+    if proxy and not proxy.lower().startswith(("http://", "https://")):  # aiohttp would speak HTTP to a SOCKS proxy.
+        raise NoAnswer("the environment's proxy must be an http:// or https:// URL", was_sent=False)
+    headers = {}
+    if parts.username or parts.password:  # aiohttp would send the login in Latin-1, and gateways expect UTF-8.
+        login = unquote_to_bytes(f"{parts.username}:{parts.password or ''}")
+        headers["authorization"] = f"Basic {base64.b64encode(login).decode()}"
+    return parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl(), headers, proxy
+
+
+def _proxy_for(parts: SplitResult) -> str | None:
     """Find the proxy that the environment names for a server. aiohttp would do that in a thread, for each request."""
     from urllib import request
 
-    proxies, parts = request.getproxies(), urlsplit(url)
+    proxies = request.getproxies()
     proxy, host = proxies.get(parts.scheme) or proxies.get("all"), parts.hostname or ""
     if not proxy or any(_is_exempt(host, parts.port, entry) for entry in proxies.get("no", "").split(",")):
         return None

@@ -280,10 +280,8 @@ class Skyvern:
             text, headers["content-type"] = json.dumps(body, ensure_ascii=False, allow_nan=False), "application/json"
         with span(f"skyvern {method} {route}"):
             try:
-                async with (
-                    self._slot(),
-                    asyncio.timeout(self._timeout),
-                ):  # An answer that trickles in cannot outlast this.
+                # The whole request has one deadline, so that an answer that trickles in cannot outlast it.
+                async with self._slot(), asyncio.timeout(self._timeout):
                     status, answered, content = await self._pool.request(
                         method, self._url, path, headers, None if text is None else text.encode(), max_bytes
                     )
