@@ -12,8 +12,10 @@ from tests.support.calls import eventually, refused
 from tests.support.service import Process
 from tests.support.skyvern import KEY, Fault, Reading, ago, entry
 from tests.support.turns import WORKFLOW
-from workflow_copilot.http_pool import HttpPool
+from workflow_copilot.http_pool import Answer, HttpPool
+from workflow_copilot.runs import repository
 from workflow_copilot.runs.sync import REQUESTS_AT_ONCE, RUNS_AT_ONCE
+from workflow_copilot.skyvern import client
 from workflow_copilot.store import runs
 from workflow_copilot.store.paging import LAST
 from workflow_copilot.v1 import activity_pb2 as pb
@@ -256,3 +258,47 @@ async def test_one_replica_syncs_and_another_takes_over(start, skyvern, postgres
         await eventually(has_all)
         never.set()
     assert (await account.incident()).run_count == 10
+
+
+async def test_a_tight_rate_limit_slows_a_sync_and_does_not_end_it(account, monkeypatch):
+    allowed = 7
+    request, unavailable, left, refill_time = HttpPool.request, client.unavailable, allowed, None
+
+    async def limited(*arguments):
+        nonlocal left, refill_time
+        if refill_time and time.monotonic() >= refill_time:
+            left, refill_time = allowed, None
+        if not left:
+            refill_time = refill_time or time.monotonic() + 0.04
+            return Answer(429, {}, b"")
+        left -= 1
+        return await request(*arguments)
+
+    wanted = {account.run() for _ in range(2 * RUNS_AT_ONCE)}
+    monkeypatch.setattr(HttpPool, "request", limited)
+    monkeypatch.setattr(client, "unavailable", lambda message, _, **facts: unavailable(message, 0.05, **facts))
+    assert (await account.sync()).run_count == len(wanted)
+
+
+async def test_a_run_that_cannot_be_fetched_lets_no_later_one_overtake_an_earlier_one(account, monkeypatch):
+    first, second, third = (account.run(created_at=ago(hours=hours)) for hours in (3, 2, 1))
+    account.skyvern.faults.append(Fault(f"GET /v1/runs/{second}", 400))
+    prepare, store, stored, third_is_ready = repository.prepare_fetched, repository.store_fetched, [], asyncio.Event()
+
+    async def first_is_slow(resources, organization, run):
+        ready = await prepare(resources, organization, run)
+        if run.run_id == third:
+            third_is_ready.set()
+        else:
+            await third_is_ready.wait()
+            await asyncio.sleep(0.2)
+        return ready
+
+    async def noted(resources, organization, ready):
+        stored.append(ready.run.run_id)
+        await store(resources, organization, ready)
+
+    monkeypatch.setattr(repository, "prepare_fetched", first_is_slow)
+    monkeypatch.setattr(repository, "store_fetched", noted)
+    await account.sync()
+    assert stored == [first, third]

@@ -52,7 +52,7 @@ def shown(text):
     document = documents.to_document(WorkflowText(text))
     if headers := document.get("cdp_connect_headers"):
         document["cdp_connect_headers"] = dict.fromkeys(headers, "***")
-    return documents.as_shown(WorkflowText(dump(document | {"code_version": 2})))
+    return dump(documents.as_published(WorkflowText(dump(document | {"code_version": 2}))).root)
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
@@ -112,5 +112,5 @@ def test_changes_in_different_places_are_merged_and_others_are_not():
 def test_any_workflow_can_become_any_other(seed):
     rng = random.Random(seed)
     ours, theirs = written(rng, sound(rng)), dump(sound(rng))
-    theirs = documents.as_shown(WorkflowText(theirs))
+    theirs = dump(documents.as_published(WorkflowText(theirs)).root)
     assert documents.is_equivalent(WorkflowText(refreshed(ours, theirs, LIMITS)), WorkflowText(theirs))

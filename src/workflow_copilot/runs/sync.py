@@ -14,7 +14,7 @@ import asyncio
 import contextlib
 import secrets
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from datetime import UTC, datetime
 from functools import partial
 
@@ -72,7 +72,7 @@ class Sync:
     ) -> None:
         self._yield_to_turns = yield_to_turns
         self._resources, self._database, self._settings = resources, resources.database, resources.settings
-        self._organization, self._skyvern = organization, skyvern.limited_by(self._request_slot)
+        self._organization, self._skyvern = organization, skyvern.through(self._request)
         self._fetcher = RunFetcher(resources, organization, self._skyvern)
         self._batcher = Batcher()
         self._requesting = asyncio.Semaphore(REQUESTS_AT_ONCE)
@@ -153,7 +153,7 @@ class Sync:
         await self._database.write(sync_queue.presume_ended, self._org, self._id)
 
     async def _pages(self, request: Callable[[int], Awaitable[list[object]]]) -> AsyncGenerator[list[ListedRun]]:
-        async for items in pages_of_runs(lambda number: self._request(partial(request, number))):
+        async for items in pages_of_runs(request):
             page = [read_listed(item) for item in items]
             for _ in range(page.count(None)):
                 self._report_problem("An item in Skyvern's list of runs names no run or no workflow")
@@ -203,15 +203,17 @@ class Sync:
             except Exception:
                 telemetry.log.exception("a run could not be read", run_id=queued.run_id)
                 is_done = await self._note_failure(queued, "It could not be read; the log says why", transient=False)
-            dealt_with.set()
             if is_done:
                 done.append(queued.run_id)
+            if before:  # This run may have been skipped early, and the next one waits only for it.
+                await before.wait()
+            dealt_with.set()
 
     async def _fetch(self, queued: Queued, after: asyncio.Event | None) -> bool:
         """Fetch and store one run. Returns False if it has not ended after all, as when a retry is still to come."""
         skyvern_id = self._skyvern_ids.get(queued.workflow_id, "")
         with self._batcher.collecting():
-            run = await self._request(partial(self._fetcher.fetch, queued.run_id, queued.version_id, skyvern_id))
+            run = await self._fetcher.fetch(queued.run_id, queued.version_id, skyvern_id)
             if run is None:
                 self._report_problem("Skyvern no longer has it", queued.run_id, queued.workflow_id)
                 return True
@@ -239,23 +241,22 @@ class Sync:
         if children:
             await self._database.write(sync_queue.add, self._org, self._id, children)
 
-    @contextlib.asynccontextmanager
-    async def _request_slot(self) -> AsyncIterator[None]:
-        """Wait until a request may be made: few are under way, and Skyvern has not asked for a pause."""
-        with self._batcher.expecting():
-            async with self._requesting:
-                await self._yield_to_turns()
-                while (wait := self._busy_until - time.monotonic()) > 0:
-                    await asyncio.sleep(wait)
-                yield
-
-    # Faults
+    # Requests and faults
 
     async def _request(self, request: Callable[[], Awaitable[T]]) -> T:
+        """Make one request when few are under way. It keeps its place if it is retried, so that it is the next."""
+        with self._batcher.expecting():
+            async with self._requesting:
+                return await self._retry_if_busy(request)
+
+    async def _retry_if_busy(self, request: Callable[[], Awaitable[T]]) -> T:
         """Make a request, and retry it if Skyvern is busy. All of this sync's requests then wait together."""
         tries = 0
         while True:
             tries += 1
+            await self._yield_to_turns()
+            while (wait := self._busy_until - time.monotonic()) > 0:
+                await asyncio.sleep(wait)
             try:
                 return await request()
             except ServiceError as error:

@@ -10,8 +10,8 @@ import itertools
 import json
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
 from datetime import datetime
+from functools import partial
 from typing import Any, Self
 from urllib.parse import urlencode
 
@@ -40,6 +40,7 @@ _NO_SUCH_ROUTE = "Not Found"
 _SHED = re.compile(r"(?i)no run was created")
 _PUBLIC_NAMES = {"webhook_callback_url": "webhook_url", "totp_verification_url": "totp_url"}
 """The settings of a run that have another name on the public route."""
+_Request = Callable[[], Awaitable[tuple[int, bytes]]]
 
 
 class Skyvern:
@@ -54,13 +55,13 @@ class Skyvern:
     ) -> None:
         self._url, self._key, self._timeout, self._workers = url.rstrip("/"), key, timeout_seconds, workers
         self._pool, self._owns_pool = pool or HttpPool(), pool is None
-        self._slot: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
+        self._make: Callable[[_Request], Awaitable[tuple[int, bytes]]] = lambda request: request()
 
-    def limited_by(self, slot: Callable[[], AbstractAsyncContextManager[object]]) -> Self:
-        """Return a client that makes each request inside `slot`. The wait for that is no part of its timeout."""
-        limited = copy.copy(self)
-        limited._slot = slot
-        return limited
+    def through(self, make: Callable[[_Request], Awaitable[tuple[int, bytes]]]) -> Self:
+        """Return a client that hands each request to `make`, which may delay or repeat it. Use it only to read."""
+        other = copy.copy(self)
+        other._make = make
+        return other
 
     async def __aenter__(self) -> Self:
         return self
@@ -256,7 +257,10 @@ class Skyvern:
             raise await self._fault(status, content, options.get("body"))
         return _parse(content)
 
-    async def _send(
+    async def _send(self, method: str, route: str, identifier: str, **options: Any) -> tuple[int, bytes]:
+        return await self._make(partial(self._send_once, method, route, identifier, **options))
+
+    async def _send_once(
         self,
         method: str,
         route: str,
@@ -281,7 +285,7 @@ class Skyvern:
         with span(f"skyvern {method} {route}"):
             try:
                 # The whole request has one deadline, so that an answer that trickles in cannot outlast it.
-                async with self._slot(), asyncio.timeout(self._timeout):
+                async with asyncio.timeout(self._timeout):
                     status, answered, content = await self._pool.request(
                         method, self._url, path, headers, None if text is None else text.encode(), max_bytes
                     )

@@ -26,7 +26,6 @@ from workflow_copilot.workflow import ExportError, Source, SourceError, Workflow
 from workflow_copilot.workflow.checks.read import read_or_empty
 from workflow_copilot.workflow.compare.changes import compare as compare_parsed
 from workflow_copilot.workflow.diagnostics import Diagnostic
-from workflow_copilot.workflow.document.splice import dump
 from workflow_copilot.workflow.document.tree import plain, same
 from workflow_copilot.workflow.format.schema import WORKFLOW
 from workflow_copilot.workflow.model.parts import Block, Parameter, Part, Workflow
@@ -289,11 +288,6 @@ def in_brief(found: Sequence[Change]) -> list[Change]:
         )
         for change in found[:BRIEF_CHANGES]
     ]
-
-
-def as_shown(text: WorkflowText) -> str:
-    """Predict the YAML that `read_copy` would give once `text` is published. Raises Unsendable."""
-    return dump(as_published(text).root)
 
 
 @cached(WeakKeyDictionary(), key=lambda text: text)
