@@ -1,6 +1,6 @@
 """Measures the service against its targets, and exits with 1 if one is missed. See docs/performance.md.
 
-All rows take about 45 minutes on two cores that are doing nothing else, 20 of them in sync-scale. It needs Linux.
+All rows take about 25 minutes on two cores that are doing nothing else. It needs Linux.
 """
 
 import argparse

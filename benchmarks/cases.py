@@ -25,7 +25,7 @@ from workflow_copilot.workers import cache
 from workflow_copilot.workers.pool import Workers
 from workflow_copilot.workflow import Limits
 
-TARGET = 130
+TARGET = 150
 """A case is about 200 times as fast. The rest is room for noise, which the two sides do not share."""
 ORDERS = (2, 20)
 CASES_IN_A_FILE = 20

@@ -50,9 +50,9 @@ PEER = "LangGraph"
 WARM_UP_ROUNDS = 3
 NEW, STORED = "a new text", "stored and cached"
 TARGETS = {
-    ORDINARY_BLOCKS: {NEW: {"SQLite": 1.45, "PostgreSQL": 1.9}, STORED: {"SQLite": 1.25, "PostgreSQL": 1.7}},
-    LARGE_BLOCKS: {NEW: {"SQLite": 2.0, "PostgreSQL": 2.3}, STORED: {"SQLite": 1.35, "PostgreSQL": 1.75}},
-    1000: {NEW: {"SQLite": 3.2, "PostgreSQL": 3.4}, STORED: {"SQLite": 2.3, "PostgreSQL": 2.5}},
+    ORDINARY_BLOCKS: {NEW: {"SQLite": 1.35, "PostgreSQL": 1.8}, STORED: {"SQLite": 1.25, "PostgreSQL": 1.7}},
+    LARGE_BLOCKS: {NEW: {"SQLite": 1.85, "PostgreSQL": 2.2}, STORED: {"SQLite": 1.35, "PostgreSQL": 1.75}},
+    1000: {NEW: {"SQLite": 1.7, "PostgreSQL": 1.8}, STORED: {"SQLite": 1.1, "PostgreSQL": 1.25}},
 }
 """The most that a turn may take, as a multiple of the agent's: what holds, with about a quarter more for noise."""
 

@@ -23,7 +23,7 @@ from workflow_copilot.store import open_database, organizations
 
 BLOCKS = 80
 MEDIAN_TARGET = 3.5
-WORST_TARGET = 20
+WORST_TARGET = 15
 QUIET_TURNS = 5
 MEMORY_CAP_MB = 1000
 PAUSE_SECONDS = 0.1

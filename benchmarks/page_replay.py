@@ -25,7 +25,7 @@ from conformance.page_replay.variants import variants_of
 from conformance.skyvern_server import SkyvernServer
 from workflow_copilot.v1.replay_pb2 import ReplayVerdict
 
-TARGET = 10
+TARGET = 12
 """A replay is about 15 times as fast. The rest is room for noise, since the two sides cannot take turns."""
 
 

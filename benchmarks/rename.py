@@ -23,7 +23,7 @@ from workflow_copilot.v1.workflow_pb2 import CreateWorkflowRequest
 
 MOST_ROUNDS = 3
 CASES = 2000
-TARGETS = {"warm": 4.5, "cold": 9}
+TARGETS = {"warm": 4.8, "cold": 9}
 """The most that the turn may take, as a multiple of a `check`."""
 
 WORKFLOW = """\

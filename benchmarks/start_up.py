@@ -42,7 +42,7 @@ TARGETS = {
     "--help": 1.1,
     "push --help": 1,
     "organizations set --help": 1.1,
-    "test": 2.5,
+    "test": 2,
     "keys list": 2,
     **dict.fromkeys(["status", "incidents", "explain", "releases", "push", "chat /check"], 3.6),
     READY: 8.5,

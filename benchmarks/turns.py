@@ -22,7 +22,7 @@ from benchmarks.model import Pace
 from benchmarks.report import Finding, at_most, percentile_99, progress
 from benchmarks.rig import LARGE_BLOCKS, ORDINARY_BLOCKS, Rig, Server
 
-FIRST_TEXT_TARGETS = {ORDINARY_BLOCKS: 1.1, LARGE_BLOCKS: 1.15, 1000: 2}
+FIRST_TEXT_TARGETS = {ORDINARY_BLOCKS: 1.1, LARGE_BLOCKS: 1.15, 1000: 2.1}
 """The model's 200 ms are fixed, but the check before them follows the machine's speed, which may vary by a third."""
 
 

@@ -8,7 +8,7 @@ succeed, and its answer must show that it did the work.
 A command's time is given as a ratio to a `check` of 10 blocks. Most RPCs take a thousandth of that, so theirs is given
 as a ratio to the same check as an RPC, which is a ConvertYaml of 10 blocks. Both references are medians of calls that
 are spread among the lines. An RPC's small time is the median over three organizations, and every other time is of one
-call. So a line's limits are about three times what it takes, and leave the quickest RPCs room for a slow write to disk.
+call. So a line's limits are two or three times what it takes, and leave the quickest RPCs room for a slow write.
 They catch a call that has become much slower, and the other rows guard the finer targets. Deleting an organization
 includes a wait of one second, in which other replicas notice it.
 """
