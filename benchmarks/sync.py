@@ -92,6 +92,7 @@ async def sync_scale(rig: Rig) -> AsyncIterator[Finding]:
             progress(f"{kind}: syncing {runs:,} runs of {workflows:,} workflows")
             _, small_mb = await _first_sync(*small, few_workflows, few_runs)
             first, large_mb = await _first_sync(*large, workflows, runs)
+            await _analyze(rig, kind)
             rounds = [
                 [await _sync_new(*side, "/more", more) for side in (large, small)] for _ in range(2 * rig.size.rounds)
             ]
@@ -133,6 +134,7 @@ async def data_checks(rig: Rig) -> AsyncIterator[Finding]:
                 await account.fill(1, 0)
                 for _ in range(earlier // runs):
                     await _sync_new(server, account, "/tables", tables)
+            await _analyze(rig, kind)
             rounds = [
                 [await _sync_new(*side, "/tables", tables) for side in (old, young, unchecked)]
                 for _ in range(rig.size.rounds)
@@ -141,6 +143,15 @@ async def data_checks(rig: Rig) -> AsyncIterator[Finding]:
             checked, long = (_median_round([costs[at : at + 2] for costs in rounds], name) for at in (1, 0))
             yield at_most(CHECKED, f"{kind}, {name} to sync a run", *checked, "that with no check of its data")
             yield at_most(FLAT, f"{kind}, {name} after {history:,} runs", *long, f"that after {runs:,}")
+
+
+async def _analyze(rig: Rig, kind: str) -> None:
+    """Gather PostgreSQL's statistics, as autovacuum does within a minute, so that its timing decides no figure.
+
+    With none, PostgreSQL may check a foreign key to a run by reading an index of all the organization's runs.
+    """
+    if kind == "PostgreSQL":
+        await rig.postgres.execute("ANALYZE")
 
 
 def _runs_a_round(rig: Rig) -> int:
