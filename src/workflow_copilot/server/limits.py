@@ -2,7 +2,7 @@
 
 Past its fair share of open calls or request bytes, an organization's calls are rejected. The rates only slow calls
 down, and only while another organization is active: all share one event loop, so a flood from one would delay the rest.
-The `neighbours` benchmark has a load for each safeguard, and docs/performance.md says what happens without it.
+The `neighbours` benchmark has a load for each safeguard, and benchmarks/noise.py says what happens without it.
 
 After a refusal for size, an organization's calls of that method are refused unread, for a second for each
 BYTES_A_SECOND, and are then read one at a time for RECENT_SECONDS. While another organization is active, a request's
