@@ -52,9 +52,12 @@ NEW, STORED = "a new text", "stored and cached"
 TARGETS = {
     ORDINARY_BLOCKS: {NEW: {"SQLite": 1.35, "PostgreSQL": 1.8}, STORED: {"SQLite": 1.25, "PostgreSQL": 1.7}},
     LARGE_BLOCKS: {NEW: {"SQLite": 1.85, "PostgreSQL": 2.2}, STORED: {"SQLite": 1.35, "PostgreSQL": 1.75}},
-    1000: {NEW: {"SQLite": 1.7, "PostgreSQL": 1.8}, STORED: {"SQLite": 1.1, "PostgreSQL": 1.25}},
+    1000: {NEW: {"SQLite": 2.4, "PostgreSQL": 2.6}, STORED: {"SQLite": 1.6, "PostgreSQL": 1.8}},
 }
-"""The most that a turn may take, as a multiple of the agent's: what holds, with about a quarter more for noise."""
+"""The most that a turn may take, as a multiple of the agent's: what holds, with about a quarter more for noise.
+
+At 1,000 blocks the agent's own median is about 165 ms in some runs and 260 in others, so those allow for the lower.
+"""
 
 
 class Editor(Protocol):

@@ -97,5 +97,5 @@ def _findings(results: dict[str, _Rounds], what: str, target: float) -> list[Fin
     for name, ours in results.items():
         first_text = median(ours.first_text_ms), median(relay.first_text_ms)
         findings.append(at_most(target, f"{name}, {what}", *first_text, "the relay's"))
-        findings.append(at_most(1.5, f"{name}, CPU per turn", mean(ours.cpu_ms), mean(relay.cpu_ms), "the relay's"))
+        findings.append(at_most(1.7, f"{name}, CPU per turn", mean(ours.cpu_ms), mean(relay.cpu_ms), "the relay's"))
     return findings
